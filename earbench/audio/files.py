@@ -1,0 +1,147 @@
+"""Reading and writing audio files. PyAV brings its own FFmpeg, so none need be installed."""
+
+import io
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import av
+import numpy as np
+import soxr
+from numpy.typing import ArrayLike, NDArray
+
+from earbench.audio.errors import InputError
+from earbench.audio.types import SAMPLE_RATE, Signal
+
+MAX_SECONDS = 3600
+MAX_BYTES = 8 * 2**30
+_RATES = range(4_000, 384_001)
+# Files that hold integer-scaled samples as floats reach 32,768. Only damage goes beyond that.
+_MAX_SAMPLE = 2.0**16
+# Playlists are left out: they would make FFmpeg open other files and URLs.
+_CONTAINERS = "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,caf,nistsphere"
+_HEADER_SLACK = 1.1  # some containers only estimate their duration
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Audio at the rate and with the channels of its file."""
+
+    samples: NDArray[np.float32]  # [frames, channels]
+    rate: int
+
+
+def _too_long(path: Path, max_seconds: float) -> InputError:
+    return InputError(f"{path} is longer than the limit of {max_seconds / 60:g} minutes; cut it into parts")
+
+
+def _check_values(samples: NDArray[np.floating], source: object) -> None:
+    if not np.abs(samples).max() <= _MAX_SAMPLE:
+        raise InputError(f"{source} holds samples that are NaN, infinite or far beyond full scale")
+
+
+def _decode(path: Path, max_seconds: float) -> Iterator[Recording]:
+    with (
+        path.open("rb") as file,
+        av.open(file, "r", options={"format_whitelist": _CONTAINERS}, metadata_errors="ignore") as container,
+    ):
+        if not container.streams.audio:
+            raise InputError(f"{path} has no sound track")
+        stream = container.streams.audio[0]
+        stated = float(stream.duration * stream.time_base) if stream.duration and stream.time_base else 0.0
+        if stated > max_seconds * _HEADER_SLACK:
+            raise _too_long(path, max_seconds)
+        to_float = av.AudioResampler(format="flt", frame_size=2**16)
+        for decoded in itertools.chain(container.decode(stream), [None]):
+            for frame in to_float.resample(decoded):
+                yield Recording(
+                    frame.to_ndarray().reshape(frame.samples, -1).astype(np.float32, copy=False), frame.rate
+                )
+
+
+def read_pieces(path: Path, max_seconds: float = MAX_SECONDS) -> Iterator[Recording]:
+    """A file's audio, a piece at a time and checked. There is at least one piece."""
+    frames = 0
+    try:
+        if not path.is_file():
+            raise InputError(f"{path} is not a file" if path.exists() else f"{path} does not exist")
+        size = path.stat().st_size
+        if not 0 < size <= MAX_BYTES:
+            raise InputError(
+                f"{path} is larger than the limit of {MAX_BYTES >> 30} GiB" if size else f"{path} is empty"
+            )
+        for piece in _decode(path, max_seconds):
+            frames += len(piece.samples)
+            if piece.rate not in _RATES:
+                raise InputError(f"{path} has a sample rate of {piece.rate} Hz, outside 4 to 384 kHz")
+            if frames > max_seconds * piece.rate:
+                raise _too_long(path, max_seconds)
+            _check_values(piece.samples, path)
+            yield piece
+    except InputError:
+        raise
+    except (av.FFmpegError, ValueError) as error:
+        raise InputError(f"{path} is damaged, cut short, or not in an audio format that can be read") from error
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from error
+    if frames == 0:
+        raise InputError(f"{path} holds no samples")
+
+
+def read_recording(path: Path, max_seconds: float = MAX_SECONDS) -> Recording:
+    pieces = list(read_pieces(path, max_seconds))
+    return Recording(np.concatenate([piece.samples for piece in pieces]), pieces[0].rate)
+
+
+def read_converted(path: Path, max_seconds: float = MAX_SECONDS) -> tuple[Signal, str | None]:
+    """A file as 16 kHz mono, and a sentence about the conversion if there was one."""
+    pieces = read_pieces(path, max_seconds)
+    first = next(pieces)
+    resampler = soxr.ResampleStream(first.rate, SAMPLE_RATE, 1, quality="HQ")
+    parts = [resampler.resample_chunk(piece.samples.mean(axis=1)) for piece in itertools.chain([first], pieces)]
+    signal = np.concatenate([*parts, resampler.resample_chunk(np.zeros(0, np.float32), last=True)])
+    if len(signal) == 0:
+        raise InputError(f"{path} holds less than one sample at 16 kHz")
+    channels = first.samples.shape[1]
+    if (first.rate, channels) == (SAMPLE_RATE, 1):
+        return signal, None
+    layout = {1: "mono", 2: "stereo"}.get(channels, f"with {channels} channels")
+    return signal, f"{path.name} was converted from {first.rate / 1000:g} kHz {layout} to 16 kHz mono."
+
+
+def read_signal(path: Path, max_seconds: float = MAX_SECONDS) -> Signal:
+    return read_converted(path, max_seconds)[0]
+
+
+def as_signal(samples: ArrayLike) -> Signal:
+    """A caller's own 16 kHz samples, held to the same checks as a file's."""
+    array = np.asarray(samples)
+    if array.ndim != 1 or array.dtype.kind != "f" or not 0 < len(array) <= MAX_SECONDS * SAMPLE_RATE:
+        raise InputError(
+            f"an array must hold up to an hour of mono floats, but this is {array.dtype} of shape {array.shape}"
+        )
+    _check_values(array, "the array")
+    return array.astype(np.float32)
+
+
+def wav_bytes(samples: NDArray[np.float32], rate: int = SAMPLE_RATE) -> bytes:
+    """A 32-bit float WAV file, which neither clips a loud take nor rounds a faint one away."""
+    from scipy.io import wavfile  # slow to import, and reading has no need of it
+
+    file = io.BytesIO()
+    wavfile.write(file, rate, samples)
+    return file.getvalue()
+
+
+def write_wav(path: Path, signal: Signal) -> None:
+    """Write under another name first, so that a failure leaves an existing file as it was."""
+    if path.suffix.lower() != ".wav":
+        raise InputError(f"the output is a WAV file, so {path} must end in .wav")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        partial.write_bytes(wav_bytes(signal))
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -1,0 +1,60 @@
+"""Levels, in dB against a full-scale square wave (dBov), and where there is sound."""
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.ndimage import maximum_filter1d
+
+from earbench.audio.types import SAMPLE_RATE, Signal
+
+SILENCE_DB = -90.0  # about one step of 16-bit audio
+FRAME = SAMPLE_RATE // 50  # samples over which activity is judged
+
+_SMOOTHING_SECONDS, _HANGOVER_SECONDS, _MARGIN_DB = 0.03, 0.2, 15.9  # from ITU-T P.56
+_ACTIVE_RANGE_DB, _ACTIVE_FLOOR_DB = 35.0, -65.0
+
+
+def decibels(power: NDArray[np.floating] | float) -> NDArray[np.float64]:
+    return 10 * np.log10(np.asarray(power, dtype=np.float64) + 1e-20)
+
+
+def level_db(signal: Signal) -> float:
+    return float(decibels(np.square(signal).mean(dtype=np.float64)))
+
+
+def frame_levels(signal: Signal) -> NDArray[np.float64]:
+    """The level of each whole `FRAME`, without its constant offset."""
+    return decibels(signal[: len(signal) // FRAME * FRAME].reshape(-1, FRAME).var(axis=1))
+
+
+def is_silent(signal: Signal) -> bool:
+    levels = frame_levels(signal) if len(signal) >= FRAME else np.array([level_db(signal)])
+    return bool(levels.max() < SILENCE_DB)
+
+
+def activity(signal: Signal) -> NDArray[np.bool_]:
+    """For each `FRAME` of a clean signal, whether it is in or within 0.2 s of speech."""
+    levels = frame_levels(signal)
+    threshold = max(levels.max(initial=SILENCE_DB) - _ACTIVE_RANGE_DB, _ACTIVE_FLOOR_DB)
+    active: NDArray[np.bool_] = maximum_filter1d(levels > threshold, 21)
+    return active
+
+
+def active_level_db(signal: Signal, rate: int = SAMPLE_RATE) -> float:
+    """The level while there is speech, following ITU-T P.56 method B.
+
+    For each threshold on the smoothed envelope, the energy is shared among the samples that reach
+    it. The active level is the one that stands 15.9 dB above its threshold.
+    """
+    from scipy.signal import lfilter  # slow to import, and scoring has no need of it
+
+    step = rate // 1000  # the envelope is slow, so one value a millisecond is enough
+    if len(signal) < step:
+        return level_db(signal)
+    rectified = np.abs(signal[: len(signal) // step * step]).reshape(-1, step).mean(axis=1)
+    decay = np.exp(-step / rate / _SMOOTHING_SECONDS)
+    envelope = lfilter([(1 - decay) ** 2], [1, -2 * decay, decay**2], rectified)
+    hangover = round(_HANGOVER_SECONDS * rate / step)
+    held = np.sort(maximum_filter1d(envelope, hangover, mode="constant", origin=(hangover - 1) // 2))
+    levels = level_db(signal) - decibels(1 - np.arange(len(held)) / len(held))
+    reached = np.flatnonzero(levels - decibels(held**2) <= _MARGIN_DB)
+    return float(levels[reached[0]]) if len(reached) else level_db(signal)

@@ -1,0 +1,111 @@
+"""The core types. A signal is mono float32 at 16 kHz, with full scale at 1."""
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Literal, NamedTuple, Protocol, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+SAMPLE_RATE = 16_000
+
+Signal = NDArray[np.float32]
+Task = Literal["enhance", "echo", "vocode"]
+TASKS: tuple[Task, ...] = get_args(Task)
+Talk = Literal["far", "near", "both"]
+TALKS: tuple[Talk, ...] = get_args(Talk)
+
+
+def digest(signal: Signal) -> str:
+    """A name for some audio that depends on its samples alone."""
+    return hashlib.sha256(np.ascontiguousarray(signal).data).hexdigest()[:32]
+
+
+def fit_length(signal: Signal, samples: int) -> Signal:
+    """Cut the end off, or pad it with silence."""
+    return signal[:samples] if len(signal) >= samples else np.pad(signal, (0, samples - len(signal)))
+
+
+class Span(NamedTuple):
+    """Who talks from one sample up to another."""
+
+    talk: Talk
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True, eq=False)
+class Clip:
+    """What a system is given, and what is known about it."""
+
+    name: str
+    input: Signal  # noisy speech, the microphone, or the speech to vocode
+    reference: Signal | None = None  # the ideal output
+    far: Signal | None = None  # what the loudspeaker played, as long as the input
+    spans: tuple[Span, ...] = ()
+    tags: Mapping[str, str] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()  # what was changed on the way in, for the user to see
+
+    @property
+    def seconds(self) -> float:
+        return len(self.input) / SAMPLE_RATE
+
+    def for_task(self, task: Task) -> "Clip":
+        """A vocoder's ideal output is its input."""
+        return replace(self, reference=self.input) if task == "vocode" and self.reference is None else self
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two clips only if every system and metric treats them alike."""
+        signals = [None if signal is None else digest(signal) for signal in (self.input, self.reference, self.far)]
+        return hashlib.sha256(repr((signals, self.spans)).encode()).hexdigest()[:32]
+
+
+@dataclass(frozen=True, eq=False)
+class Take:
+    """One system's output for one clip: aligned with the input, as long as it, at its true level."""
+
+    system: str
+    task: Task
+    audio: Signal
+    compute_seconds: float
+
+    @property
+    def real_time_factor(self) -> float:
+        return self.compute_seconds * SAMPLE_RATE / len(self.audio)
+
+
+@dataclass(frozen=True)
+class SystemInfo:
+    name: str
+    task: Task
+    kind: Literal["trained", "classical", "oracle"]  # an oracle looks at the reference
+    summary: str
+    parameters: int = 0
+    macs_per_second: int | None = None  # of the network's layers; None where there is no network
+    latency_ms: float | None = None  # window plus look-ahead; None if it needs the whole clip
+    version: str = ""  # changes whenever the output could
+
+    def costs(self) -> dict[str, str]:
+        """Size, work and latency, worded for a table."""
+        return {
+            "Parameters": _abbreviated(self.parameters),
+            "MAC/s": _abbreviated(self.macs_per_second),
+            "Latency": "offline" if self.latency_ms is None else f"{self.latency_ms:g} ms",
+        }
+
+
+def _abbreviated(count: int | None) -> str:
+    for size, prefix in ((1e9, " G"), (1e6, " M"), (1e3, " k"), (1, "")):
+        if count and count >= 0.9995 * size:
+            return f"{count / size:.3g}{prefix}"
+    return "–"
+
+
+class System(Protocol):
+    """Anything that turns a clip into audio."""
+
+    def __call__(self, clip: Clip, /) -> Signal:
+        """The output, aligned with `clip.input` and as long as it."""
