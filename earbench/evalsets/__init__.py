@@ -1,0 +1,1 @@
+"""Clips to run systems on: bundled ones, users' folders and simulated scenes."""

@@ -1,0 +1,1 @@
+"""Layers, networks, classical baselines and checkpoints."""

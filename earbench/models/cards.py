@@ -1,0 +1,62 @@
+"""A checkpoint's card: the JSON file beside its weights. Reading one needs no torch."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from earbench.audio.errors import InputError
+from earbench.audio.home import home
+from earbench.audio.types import SystemInfo
+
+FORMAT = 1
+CARD, WEIGHTS = "card.json", "weights.safetensors"
+SHIPPED = Path(__file__).parent / "weights"
+
+Card = dict[str, Any]
+
+
+def trained_folder() -> Path:
+    return home() / "models"
+
+
+def checkpoint_folders() -> dict[str, Path]:
+    """Finished checkpoints by name, shipped ones first. A folder's name is its system's name."""
+    folders: dict[str, Path] = {}
+    for root in (SHIPPED, trained_folder()):
+        for card in sorted(root.glob(f"*/{CARD}"), key=lambda path: path.parent.name):
+            folders.setdefault(card.parent.name, card.parent)
+    return folders
+
+
+def read_card(folder: Path) -> Card:
+    try:
+        card: Card = json.loads((folder / CARD).read_bytes())
+        newer = card["format"] > FORMAT
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{folder / CARD} is damaged") from error
+    if newer:
+        raise InputError(f"{folder} was written by a newer earbench; upgrade to use it")
+    return card
+
+
+def write_card(folder: Path, card: Card) -> None:
+    partial = folder / f"{CARD}.partial"
+    partial.write_text(json.dumps(card, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
+    partial.replace(folder / CARD)
+
+
+def describe(folder: Path) -> SystemInfo:
+    card = read_card(folder)
+    try:
+        return SystemInfo(
+            name=folder.name,
+            task=card["recipe"]["task"],
+            kind="trained",
+            summary=card["recipe"]["summary"],
+            parameters=card["parameters"],
+            macs_per_second=card["macs_per_second"],
+            latency_ms=card["latency_ms"],
+            version=card["weights_sha256"],
+        )
+    except KeyError as error:
+        raise InputError(f"{folder / CARD} is damaged: it lacks {error}") from error

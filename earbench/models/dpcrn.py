@@ -1,0 +1,167 @@
+"""The dual-path convolutional recurrent network (Le et al., Interspeech 2021).
+
+It masks the spectrum of its first input signal. As a denoiser it has one input; behind the linear
+stage of the echo canceller it has four, and gated convolutions.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+
+from earbench.models.layers import Conv, GateInit, GConv, State, TrConv, TrGConv
+from earbench.models.spectra import CausalStft, compress, erb_bands
+
+
+@dataclass(frozen=True)
+class DpcrnConfig:
+    window: int = 512  # samples; the hop is half of it
+    features: Literal["compressed", "normalised"] = "compressed"
+    kept_bins: int = 65  # low bins that are not pooled
+    erb_bands: int = 64  # bands that the other bins are pooled to; 0 keeps every bin
+    channels: tuple[int, ...] = (16, 32, 32)
+    frequency_kernels: tuple[int, ...] = (5, 3, 3)
+    frequency_strides: tuple[int, ...] = (2, 2, 1)
+    time_kernels: tuple[int, ...] = (2, 2, 2)
+    gated: tuple[int, ...] = ()  # encoder layers with a gate, from 1; the decoder mirrors them
+    gate_init: GateInit = "kaiming_bias"
+    blocks: int = 2
+    skips: Literal["add", "concatenate"] = "add"
+    mask: Literal["bounded", "complex"] = "bounded"
+
+
+class ConvBlock(nn.Module):
+    def __init__(self, conv: nn.Module, channels: int) -> None:
+        super().__init__()
+        self.conv, self.norm = conv, nn.BatchNorm2d(channels)
+        self.slope = nn.Parameter(torch.full((channels,), 0.25))
+
+    def forward(self, x: Tensor, state: State | None) -> Tensor:
+        x = self.norm(self.conv(x, state))
+        # PReLU, spelt out because nn.PReLU's backward pass is four times slower on a CPU.
+        return torch.lerp(x.relu(), x, self.slope.to(x.dtype)[:, None, None])
+
+
+class IntraPath(nn.Module):
+    """A BiLSTM along the frequencies of each frame. [batch, time, frequency, channels] in and out."""
+
+    def __init__(self, bins: int, channels: int) -> None:
+        super().__init__()
+        self.rnn = nn.LSTM(channels, channels // 2, bidirectional=True, batch_first=True)
+        self.dense = nn.Linear(channels // 2 * 2, channels)
+        self.norm = nn.LayerNorm([bins, channels])  # over one frame only, so that it streams
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.norm(self.dense(self.rnn(x.flatten(0, 1))[0])).view_as(x)
+
+
+class InterPath(nn.Module):
+    """An LSTM along time for each frequency. [batch, time, frequency, channels] in and out."""
+
+    def __init__(self, bins: int, channels: int) -> None:
+        super().__init__()
+        self.rnn = nn.LSTM(channels, channels)
+        self.dense = nn.Linear(channels, channels)
+        self.norm = nn.LayerNorm([bins, channels])
+
+    def forward(self, x: Tensor, state: State | None) -> Tensor:
+        by_time = x.transpose(0, 1)
+        memory = state[self].unbind() if state and self in state else None
+        hidden, memory = self.rnn(by_time.flatten(1, 2), memory)
+        if state is not None:
+            state[self] = torch.stack(memory)
+        return self.norm(self.dense(hidden).view_as(by_time)).transpose(0, 1)
+
+
+class DualPathBlock(nn.Module):
+    def __init__(self, bins: int, channels: int) -> None:
+        super().__init__()
+        self.intra, self.inter = IntraPath(bins, channels), InterPath(bins, channels)
+
+    def forward(self, x: Tensor, state: State | None) -> Tensor:
+        x = x + self.intra(x)
+        return x + self.inter(x, state)
+
+
+class Dpcrn(nn.Module):
+    pool: Tensor | None
+    spread: Tensor | None
+
+    def __init__(self, config: DpcrnConfig, signals: int = 1) -> None:
+        super().__init__()
+        self.config = config
+        self.stft = CausalStft(config.window)
+        self.hop = self.stft.hop
+        bins = self.hop + 1
+        bands = erb_bands(bins, config.kept_bins, config.erb_bands) if config.erb_bands else None
+        self.register_buffer("spread", bands, persistent=False)
+        self.register_buffer("pool", None if bands is None else bands.T / bands.sum(1), persistent=False)
+        bins = bins if bands is None else len(bands)
+
+        # See `_features` for what the channels are.
+        width = 2 * signals if config.features == "normalised" else 3 * signals
+        self.input_norm = nn.LayerNorm([bins, width]) if config.features == "normalised" else None
+        self.encoder, self.decoder = nn.ModuleList(), nn.ModuleList()
+        layers = zip(
+            config.channels, config.time_kernels, config.frequency_kernels, config.frequency_strides, strict=True
+        )
+        for number, (channels, time_kernel, frequency_kernel, stride) in enumerate(layers, start=1):
+            if (bins - 1) % stride:
+                raise ValueError(f"a frequency stride of {stride} does not fit {bins} bins")
+            shape = (time_kernel, frequency_kernel), (1, stride)
+            joined = channels * (2 if config.skips == "concatenate" else 1)
+            gated = number in config.gated
+            down = GConv(width, channels, *shape, init=config.gate_init) if gated else Conv(width, channels, *shape)
+            self.encoder.append(ConvBlock(down, channels))
+            if number == 1:
+                self.decoder.append(TrConv(joined, 3 if config.mask == "bounded" else 2, *shape))
+            else:
+                up = TrGConv(joined, width, *shape, init=config.gate_init) if gated else TrConv(joined, width, *shape)
+                self.decoder.insert(0, ConvBlock(up, width))
+            width, bins = channels, (bins - 1) // stride + 1
+        self.blocks = nn.ModuleList(DualPathBlock(bins, width) for _ in range(config.blocks))
+
+    def forward(self, signals: Tensor, state: State | None = None) -> Tensor:
+        """[batch, signals, samples] in whole hops to [batch, samples], one hop late."""
+        with torch.autocast(signals.device.type, enabled=False):
+            spectra = self.stft.analyse(signals, state)
+            x = self._features(spectra)
+        skips = []
+        for layer in self.encoder:
+            x = layer(x, state)
+            skips.append(x)
+        x = x.permute(0, 2, 3, 1)
+        for block in self.blocks:
+            x = block(x, state)
+        x = x.permute(0, 3, 1, 2)
+        for layer in self.decoder:
+            skip = skips.pop()
+            x = layer(x + skip if self.config.skips == "add" else torch.cat([x, skip], dim=1), state)
+        with torch.autocast(x.device.type, enabled=False):
+            return self.stft.synthesise(spectra[:, :1] * self._mask(x.float()), state)[:, 0]
+
+    def _features(self, spectra: Tensor) -> Tensor:
+        """Complex [batch, signals, time, bins] to [batch, channels, time, bands], channels last in memory."""
+        if self.input_norm is None:
+            magnitude, real, imaginary = compress(spectra)
+            # The other signals' phases say something only against the first's, whose turn is taken out.
+            turn_real, turn_imaginary = real[:, :1] / magnitude[:, :1], imaginary[:, :1] / magnitude[:, :1]
+            in_phase = real[:, 1:] * turn_real + imaginary[:, 1:] * turn_imaginary
+            quadrature = imaginary[:, 1:] * turn_real - real[:, 1:] * turn_imaginary
+            x = torch.cat([magnitude, real[:, :1], imaginary[:, :1], in_phase, quadrature], dim=1)
+        else:
+            x = torch.cat([spectra.real, spectra.imag], dim=1)
+        x = (x if self.pool is None else x @ self.pool).permute(0, 2, 3, 1).contiguous()
+        return (x if self.input_norm is None else self.input_norm(x)).permute(0, 3, 1, 2)
+
+    def _mask(self, x: Tensor) -> Tensor:
+        """The decoder's output to a complex [batch, 1, time, bins] mask."""
+        x = x.contiguous()
+        if self.config.mask == "bounded":
+            # A sigmoid gain reaches deep suppression easily; the other two channels turn the phase.
+            gain, turn = x[:, :1].sigmoid(), x[:, 1:].tanh()
+            x = gain * torch.cat([1 + turn[:, :1], turn[:, 1:]], dim=1)
+        if self.spread is not None:
+            x = x @ self.spread
+        return torch.complex(x[:, :1], x[:, 1:])

@@ -1,0 +1,151 @@
+"""The linear stage of echo cancellation: a causal delay estimate and adaptive filters.
+
+Both work on blocks of 256 samples with 512-point overlap-save FFTs, on a batch of calls at once.
+No output sample depends on input from a later block.
+"""
+
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+from earbench.models.layers import State, with_history
+from earbench.models.spectra import power
+
+BLOCK = 256
+LAGS = 64  # blocks searched for the echo: delays of up to a second
+PARTITIONS = 12  # blocks that the filter spans: 192 ms
+_LEAD = 1  # of those, how many come before the estimated delay
+_BINS = BLOCK + 1
+_HISTORY = LAGS + PARTITIONS
+
+_DELAY_BINS = slice(6, 118, 2)  # 190 to 3,700 Hz, where small loudspeakers are loud and linear
+_DELAY_MEMORY = 0.99  # a block, so about 1.6 s
+_DELAY_MARGIN = 1.3  # a new lag must beat the current one by this factor
+
+# Two Kalman filters run side by side: one expects a steady echo path and the other a moving one.
+# These are the shares of the path's energy that each expects to be new in every block.
+_PATH_CHANGE = (2e-4, 3e-2)
+_PRIOR = 3.0  # the variance of an unknown tap, which falls by _PRIOR_DECAY with each later block
+_PRIOR_DECAY = 0.55
+_ERROR_MEMORY = 0.7
+_CHOICE_MEMORY = 0.85
+_NLMS_STEP = 0.7
+
+Adaptation = Literal["kalman", "nlms"]
+
+
+def _block_spectra(owner: object, signal: Tensor, state: State) -> Tensor:
+    """[batch, samples] to the complex [batch, blocks, bins] spectra of each block with the one before."""
+    return torch.fft.rfft(with_history(owner, signal[:, None], BLOCK, state)[:, 0].unfold(1, 2 * BLOCK, BLOCK))
+
+
+def _late_half_spectrum(block: Tensor) -> Tensor:
+    return torch.fft.rfft(torch.nn.functional.pad(block, (BLOCK, 0)))
+
+
+def _whitened(spectra: Tensor) -> Tensor:
+    """The delay bins under a Hann window, at about unit magnitude unless nearly silent."""
+    start, stop, step = _DELAY_BINS.start, _DELAY_BINS.stop, _DELAY_BINS.step
+    windowed = (
+        2 * spectra[..., _DELAY_BINS]
+        - spectra[..., start - 1 : stop - 1 : step]
+        - spectra[..., start + 1 : stop + 1 : step]
+    )
+    return windowed * (power(windowed) + 1e-4).rsqrt()
+
+
+def estimate_lags(mic: Tensor, far: Tensor, state: State) -> Tensor:
+    """The echo's delay in blocks, [batch, blocks], from the coherence so far at each lag.
+
+    `mic` is [batch, blocks, bins] and `far` has `_HISTORY` blocks more in front.
+    """
+    mic, far = _whitened(mic).conj().resolve_conj(), _whitened(far)
+    batch, blocks, bins = mic.shape
+    cross = state.get("cross", mic.new_zeros(batch, LAGS, bins))
+    lag = state.get("lag", torch.zeros(batch, 1, dtype=torch.long, device=mic.device))
+    lags = []
+    for block in range(blocks):
+        now = _HISTORY + block + 1
+        cross = torch.addcmul(cross * _DELAY_MEMORY, far[:, now - LAGS : now], mic[:, block, None])
+        coherence = torch.view_as_real(cross).flatten(2).square().sum(2).flip(1)
+        highest, candidate = coherence.max(1, keepdim=True)
+        clear = highest > torch.maximum(_DELAY_MARGIN * coherence.gather(1, lag), 2 * coherence.mean(1, keepdim=True))
+        lag = torch.where(clear, candidate, lag)
+        lags.append(lag)
+    state["cross"], state["lag"] = cross, lag
+    return torch.cat(lags, dim=1)
+
+
+def _moved(partitions: Tensor, blocks: Tensor, fill: Tensor | float) -> Tensor:
+    """Follow a filter window that starts `blocks` later, keeping the taps that both windows cover."""
+    source = (torch.arange(PARTITIONS, device=blocks.device) + blocks[:, None])[:, None, :, None]
+    kept = partitions.gather(2, source.clamp(0, PARTITIONS - 1).expand_as(partitions))
+    return torch.where((source >= 0) & (source < PARTITIONS), kept, fill)
+
+
+def cancel_linear_echo(mic: Tensor, far: Tensor, state: State, adaptation: Adaptation = "kalman") -> Tensor:
+    """[batch, samples] in whole blocks to [batch, 4, samples].
+
+    The four are the error (what is left of the microphone), the microphone, the echo estimate and
+    the far end delayed to meet its echo.
+    """
+    batch, device = len(mic), mic.device
+    far_spectra = with_history("far spectra", _block_spectra("far", far, state)[:, None], _HISTORY, state)[:, 0]
+    lags = estimate_lags(_block_spectra("mic", mic, state), far_spectra, state)
+    starts = (lags - _LEAD).clamp(min=0)
+    far_power = power(far_spectra)
+
+    filters = len(_PATH_CHANGE) if adaptation == "kalman" else 1
+    taps = torch.arange(PARTITIONS, device=device)
+    prior = (_PRIOR * _PRIOR_DECAY ** (taps - _LEAD - 1).clamp(min=0))[:, None]
+    change = torch.tensor(_PATH_CHANGE, device=device)[:, None, None]
+    weights = state.get("weights", far_spectra.new_zeros(batch, filters, PARTITIONS, _BINS))
+    variance = state.get("variance", prior.expand(weights.shape))
+    error_power = state.get("error power", mic.new_zeros(batch, filters, _BINS))
+    misfit = state.get("misfit", mic.new_zeros(batch, filters + 1, _BINS))
+    start = state.get("start", starts[:, 0])
+    rows = torch.arange(batch, device=device)[:, None]
+    moves = (starts.diff(dim=1, prepend=start[:, None]) != 0).any(0).tolist()
+
+    errors = []
+    for block, heard in enumerate(mic.unflatten(1, (-1, BLOCK)).unbind(1)):
+        if moves[block]:
+            shift, start = starts[:, block] - start, starts[:, block]
+            weights = _moved(weights, shift, 0.0)
+            variance = torch.where(
+                shift[:, None, None, None] != 0, torch.maximum(_moved(variance, shift, 0.0), prior), variance
+            )
+        window = _HISTORY + block - start[:, None] - taps
+        played, played_power = far_spectra[rows, window][:, None], far_power[rows, window][:, None]
+        echo = torch.fft.irfft((weights * played).sum(2))[..., BLOCK:]
+        # The last candidate is no filter at all, so a filter that has gone astray does no harm.
+        candidates = _late_half_spectrum(heard[:, None] - torch.nn.functional.pad(echo, (0, 0, 0, 1)))
+        candidate_power = power(candidates)
+
+        error_power = torch.lerp(candidate_power[:, :-1], error_power, _ERROR_MEMORY)
+        if adaptation == "kalman":
+            expected = variance * played_power
+            scale = 1 / (expected.sum(2) + 2 * error_power + 1e-7)[:, :, None]
+            step = variance * scale
+            variance = torch.lerp(variance * (1 - 0.5 * expected * scale), power(weights) + 1e-3 * prior, change)
+        else:
+            # The error's power in the denominator keeps near-end speech from wrecking the filter.
+            step = _NLMS_STEP / (played_power.sum(2) + PARTITIONS * error_power + 1e-4)[:, :, None]
+        weights = torch.addcmul(weights, played.conj() * step, candidates[:, :-1, None])
+        # Keep each partition a filter of one block, as overlap-save needs.
+        weights = torch.fft.rfft(torch.fft.irfft(weights)[..., :BLOCK], 2 * BLOCK)
+
+        if adaptation == "kalman":
+            misfit = torch.lerp(candidate_power, misfit, _CHOICE_MEMORY)
+            smooth = torch.nn.functional.avg_pool1d((misfit + 1e-12).log(), 9, 1, 4, count_include_pad=False)
+            errors.append((candidates * (-4 * smooth).softmax(1)).sum(1))
+        else:
+            errors.append(candidates[:, 0])
+
+    state.update(
+        {"weights": weights, "variance": variance, "error power": error_power, "misfit": misfit, "start": start}
+    )
+    error = torch.fft.irfft(torch.stack(errors, dim=1))[..., BLOCK:].flatten(1)
+    met = far_spectra[rows, _HISTORY + torch.arange(lags.shape[1], device=device) - lags]
+    return torch.stack([error, mic, mic - error, torch.fft.irfft(met)[..., BLOCK:].flatten(1)], dim=1)

@@ -1,0 +1,65 @@
+"""Running models on audio of any length, in bounded memory."""
+
+from collections.abc import Callable
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from earbench.audio.mel import MEL_HOP
+from earbench.audio.types import Clip, Signal, Task, fit_length
+from earbench.models.dpcrn import Dpcrn
+from earbench.models.layers import State
+from earbench.models.linear_echo import BLOCK, cancel_linear_echo
+from earbench.models.networks import Network
+
+CHUNK_HOPS = 256  # about 4 s: activations of that size stay in the processor's cache
+_VOCODER_CHUNK = 2048 * MEL_HOP
+# Each of Griffin-Lim's 32 steps spreads a change by one window, 4 hops at most.
+_VOCODER_CONTEXT = 160 * MEL_HOP
+
+# Takes [1, signals, samples] in whole hops and the state so far, and gives [1, samples].
+Step = Callable[[Tensor, State], Tensor]
+
+
+@torch.inference_mode()
+def run_causal(step: Step, signals: list[Signal], hop: int, delay: int, chunk_hops: int = CHUNK_HOPS) -> Signal:
+    """Feed signals through in chunks, and take out the `delay` samples by which `step` runs late."""
+    samples, chunk = len(signals[0]), chunk_hops * hop
+    output = np.empty(-(-(samples + delay) // hop) * hop, np.float32)
+    state: State = {}
+    for start in range(0, len(output), chunk):
+        part = output[start : start + chunk]
+        inputs = np.stack([fit_length(signal[start:], len(part)) for signal in signals])
+        part[:] = step(torch.from_numpy(inputs)[None], state)[0].numpy()
+    return output[delay : delay + samples]
+
+
+@torch.inference_mode()
+def run_with_context(resynthesise: Callable[[Tensor], Tensor], signal: Signal) -> Signal:
+    """Run a vocoder on chunks with enough audio on both sides that the joins do not show."""
+    output = np.empty_like(signal)
+    for start in range(0, len(signal), _VOCODER_CHUNK):
+        lead = min(start, _VOCODER_CONTEXT)
+        excerpt = signal[start - lead : start + _VOCODER_CHUNK + _VOCODER_CONTEXT]
+        padded = fit_length(excerpt, -(-len(excerpt) // MEL_HOP) * MEL_HOP)
+        part = output[start : start + _VOCODER_CHUNK]
+        part[:] = resynthesise(torch.tensor(padded)[None])[0, lead : lead + len(part)].numpy()
+    return output
+
+
+def call_signals(clip: Clip) -> list[Signal]:
+    assert clip.far is not None
+    return [clip.input, clip.far]
+
+
+def run_network(task: Task, network: Network, clip: Clip, chunk_hops: int = CHUNK_HOPS) -> Signal:
+    if not isinstance(network, Dpcrn):
+        return run_with_context(network, clip.input)
+    if task == "enhance":
+        return run_causal(network, [clip.input], network.hop, network.hop, chunk_hops)
+
+    def cancel(call: Tensor, state: State) -> Tensor:
+        return network(cancel_linear_echo(call[:, 0], call[:, 1], state), state)
+
+    return run_causal(cancel, call_signals(clip), BLOCK, network.hop, chunk_hops)

@@ -1,0 +1,71 @@
+"""Time-frequency transforms for the networks."""
+
+import math
+
+import torch
+from torch import Tensor, nn
+
+from earbench.audio.types import SAMPLE_RATE
+from earbench.models.layers import State, with_history
+
+COMPRESSION = 0.3  # the power that magnitudes are raised to, near that of loudness
+
+
+class CausalStft(nn.Module):
+    """A half-overlapping, root-Hann STFT and its inverse, for chunks of whole hops.
+
+    Frame t ends with hop t of the input. Its first half completes hop t - 1, so the output of
+    `synthesise` runs one hop behind the input of `analyse`.
+    """
+
+    window: Tensor
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size, self.hop = size, size // 2
+        self.register_buffer("window", torch.hann_window(size).sqrt(), persistent=False)
+
+    def analyse(self, signals: Tensor, state: State | None = None) -> Tensor:
+        """[batch, signals, samples] to complex [batch, signals, frames, bins]."""
+        frames = with_history((self, "input"), signals, self.hop, state).unfold(2, self.size, self.hop)
+        return torch.fft.rfft(frames * self.window)
+
+    def synthesise(self, spectrum: Tensor, state: State | None = None) -> Tensor:
+        """Complex [batch, signals, frames, bins] to [batch, signals, samples]."""
+        heads, tails = (torch.fft.irfft(spectrum) * self.window).chunk(2, dim=-1)
+        return (heads + with_history((self, "overlap"), tails, 1, state)[:, :, :-1]).flatten(2)
+
+
+def centred_stft(signal: Tensor, size: int, hop: int) -> Tensor:
+    """[batch, samples] to complex [batch, bins, 1 + samples // hop], with a Hann window."""
+    window = torch.hann_window(size, device=signal.device)
+    return torch.stft(signal, size, hop, window=window, pad_mode="constant", return_complex=True)
+
+
+def centred_istft(spectrum: Tensor, size: int, hop: int, samples: int) -> Tensor:
+    window = torch.hann_window(size, device=spectrum.device)
+    return torch.istft(spectrum, size, hop, window=window, length=samples)
+
+
+def power(spectrum: Tensor) -> Tensor:
+    return spectrum.real.square() + spectrum.imag.square()
+
+
+def compress(spectrum: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """Magnitude, real part and imaginary part, with the magnitude raised to `COMPRESSION`."""
+    real, imaginary = spectrum.real.contiguous(), spectrum.imag.contiguous()
+    squared = real.square() + imaginary.square() + 1e-10
+    magnitude = (squared.log() * (COMPRESSION / 2)).exp()  # several times faster than pow
+    scale = magnitude * squared.rsqrt()
+    return magnitude, real * scale, imaginary * scale
+
+
+def erb_bands(bins: int, kept: int, pooled: int) -> Tensor:
+    """[kept + pooled, bins] weights: low bins as they are, then triangles even in ERB rate.
+
+    Each column sums to 1, so a value for each band spreads back over the bins by interpolation.
+    """
+    rate = (1 + 0.00437 * torch.linspace(0, SAMPLE_RATE / 2, bins)[kept:]).log() / math.log(10)
+    position = (rate - rate[0]) / (rate[-1] - rate[0]) * (pooled - 1)
+    triangles = (1 - (position - torch.arange(pooled)[:, None]).abs()).clamp(min=0)
+    return torch.block_diag(torch.eye(kept), triangles)

@@ -1,0 +1,1 @@
+"""Recipes, training data, losses and the training loop."""

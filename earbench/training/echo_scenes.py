@@ -1,0 +1,128 @@
+"""Random calls for training the echo canceller.
+
+Real devices clip, drift, ride their own gain and rumble, so much of this echo is of a kind that no
+linear filter can follow.
+"""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from earbench.audio.types import SAMPLE_RATE
+from earbench.evalsets import simulate
+from earbench.models.linear_echo import cancel_linear_echo
+from earbench.training.corpus import Sources
+from earbench.training.mixing import Mixer
+
+SCENE_SAMPLES = 8 * SAMPLE_RATE
+_GROUP = 16  # scenes that go through the linear stage together
+_GROUPS = 8  # in a pool
+_REUSE = 6  # times that a moment of a scene is trained on, on average
+
+
+def _turns(mixer: Mixer, share: float) -> Tensor:
+    """1 while someone talks, about that share of the time, and 0 between their turns."""
+    return ((share - simulate.curve(mixer.uniform(0, 1, 6), mixer.samples)) * 100).clamp(0, 1)
+
+
+def _far_end(mixer: Mixer, noise: Tensor) -> Tensor:
+    talk = mixer.sometimes_in_a_room(mixer.speech(), 0.3) * _turns(mixer, 0.75) * mixer.chance(0.92)
+    talk = torch.lerp(talk, noise, mixer.chance(0.04))
+    far = talk + noise * simulate.gain(mixer.uniform(-65, -10)) * mixer.chance(0.7)
+    return (far * simulate.gain(mixer.uniform(-36, -14))).clamp(-1, 1)
+
+
+def _loudspeaker(mixer: Mixer, far: Tensor, rough: Tensor) -> Tensor:
+    frequencies = simulate.hertz(far)
+    high_pass = 1 / (1 + (mixer.uniform(30, 500) / (frequencies + 1)).square())
+    sound = simulate.filtered(far, high_pass * mixer.equaliser(far, 8))
+    drive = mixer.uniform(0, 0.12) + rough * mixer.chance(0.6) * mixer.uniform(0, 1.2)
+    sound = simulate.overdriven(sound, drive, rough * mixer.uniform(-0.3, 0.3) * mixer.chance(0.5))
+    ceiling = simulate.rms(sound) * (mixer.uniform(0.7, 3) + 100 * (1 - rough * mixer.chance(0.25)))
+    return torch.minimum(torch.maximum(sound, -ceiling), ceiling)
+
+
+def _delay(mixer: Mixer, rough: Tensor, progress: Tensor) -> Tensor:
+    """In samples at each moment: a fixed part, clock drift, wander and sometimes a jump."""
+    fixed = (mixer.uniform(0, 1).pow(2.5) * 0.7 * SAMPLE_RATE).round() + 20
+    drift = mixer.chance(0.35) * mixer.uniform(-2e-4, 2e-4) * mixer.samples * progress
+    wander = mixer.chance(0.25) * mixer.uniform(0, 3) * simulate.curve(mixer.uniform(-1, 1, 12), mixer.samples)
+    jump = mixer.chance(0.2) * mixer.uniform(-1, 1).pow(3) * 1600 * (progress > mixer.uniform(0.2, 0.9))
+    return (fixed + rough * (drift + wander + jump)).clamp(min=0)
+
+
+def _echo(mixer: Mixer, far: Tensor, rough: Tensor) -> Tensor:
+    progress = torch.linspace(0, 1, mixer.samples, device=mixer.device)
+    sound = simulate.delayed(_loudspeaker(mixer, far, rough), _delay(mixer, rough, progress))
+
+    sudden = ((progress - mixer.uniform(0.2, 0.9)) * mixer.uniform(3, 100)).clamp(0, 1)
+    restless = simulate.curve(mixer.uniform(0, 1, 24), mixer.samples) * mixer.uniform(0.1, 1)
+    share = torch.lerp(sudden, restless, mixer.chance(0.6)) * rough * mixer.chance(0.55)
+    echo = simulate.through_changing_room(sound, mixer.rooms(), mixer.rooms(), share)
+
+    # The case rattles and thumps in step with the sound's envelope.
+    envelope = simulate.filtered(echo.abs(), 1 / (1 + (simulate.hertz(echo) / mixer.uniform(40, 200)).pow(4)))
+    thump = simulate.filtered(envelope * (1 + mixer.white() * mixer.uniform(0, 12)), _band(mixer, echo, 25, (60, 250)))
+    rattle = simulate.filtered(envelope * mixer.white(), mixer.equaliser(echo, 15))
+    echo = echo + rough * mixer.chance(0.4) * simulate.below(thump, echo, mixer.uniform(-6, 25))
+    echo = echo + rough * mixer.chance(0.4) * simulate.below(rattle, echo, mixer.uniform(8, 35))
+    riding = simulate.curve(mixer.uniform(-1, 1, 20), mixer.samples) * mixer.uniform(0, 0.9)
+    return echo * (riding * rough * mixer.chance(0.35)).exp()
+
+
+def _band(mixer: Mixer, signal: Tensor, low: float, high: tuple[float, float]) -> Tensor:
+    frequencies = simulate.hertz(signal)
+    return (frequencies > low) / (1 + (frequencies / mixer.uniform(*high)).pow(4))
+
+
+def scenes(mixer: Mixer) -> tuple[Tensor, Tensor, Tensor]:
+    """The microphone, the far end, and the near-end speech as it stands in the microphone."""
+    noise, rough = mixer.noise(), mixer.chance(0.62)
+    far = _far_end(mixer, noise.roll(1, 0))
+    # A far end that is only a noise floor makes a faint echo, and a headset makes none.
+    presence = (simulate.rms(far) / simulate.gain(-40)).clamp(max=1) * mixer.chance(0.96)
+    echo = (
+        simulate.at_level(_echo(mixer, far, rough), mixer.uniform(-12, 10) + rough * mixer.uniform(-8, 10)) * presence
+    )
+    near = mixer.sometimes_in_a_room(mixer.speech(), 0.4) * _turns(mixer, 0.62) * mixer.chance(0.88)
+    mic = near + echo + noise * simulate.gain(mixer.uniform(-55, -12))
+    scale = simulate.gain(mixer.uniform(-40, -15)) / simulate.rms(mic).clamp(min=0.7)
+    ceiling = torch.where(rough * mixer.chance(0.2) > 0, simulate.rms(mic * scale) * mixer.uniform(1.5, 5), 1.0)
+    return torch.minimum(torch.maximum(mic * scale, -ceiling), ceiling), far, near * scale
+
+
+class EchoPool:
+    """Examples cut from whole scenes.
+
+    The linear stage needs seconds to converge and costs about as much as the network, so scenes are
+    long, and each pool of them serves several steps.
+    """
+
+    def __init__(self, sources: Sources, seed: int, batch: int, samples: int, device: torch.device) -> None:
+        self._sources, self._seed, self._batch, self._device = sources, seed, batch, device
+        self._samples = min(samples, SCENE_SAMPLES)
+        self._steps_a_pool = max(_GROUPS * _GROUP * SCENE_SAMPLES * _REUSE // (batch * self._samples), 1)
+        self._number = -1
+        self._groups: dict[int, Tensor] = {}
+
+    def _group(self, index: int) -> Tensor:
+        """[scenes, 5, samples]: the linear stage's four signals, then the target."""
+        if index not in self._groups:
+            mixer = Mixer(self._sources, (self._seed, self._number, index, 1), _GROUP, SCENE_SAMPLES, self._device)
+            mic, far, near = scenes(mixer)
+            self._groups[index] = torch.cat([cancel_linear_echo(mic, far, {}), near[:, None]], dim=1)
+        return self._groups[index]
+
+    def draw(self, step: int) -> tuple[Tensor, Tensor]:
+        """[batch, 4, samples] inputs and [batch, samples] targets."""
+        if step // self._steps_a_pool != self._number:
+            self._number, self._groups = step // self._steps_a_pool, {}
+        rng = np.random.default_rng((self._seed, step))
+        cuts = []
+        for _ in range(self._batch):
+            scene = self._group(int(rng.integers(_GROUPS)))[rng.integers(_GROUP)]
+            # Starts before the scene are moved to it, so that the unconverged beginning is seen enough.
+            start = max(int(rng.integers(-self._samples // 4, SCENE_SAMPLES - self._samples + 1)), 0)
+            cuts.append(scene[:, start : start + self._samples] * float(simulate.gain(rng.uniform(-4, 4))))
+        examples = torch.stack(cuts)
+        return examples[:, :4], examples[:, 4]

@@ -1,0 +1,100 @@
+"""The one training loop. It takes decoded audio and needs only torch, NumPy and SciPy."""
+
+import copy
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from earbench.audio.errors import InputError
+from earbench.models.networks import Network, build_network
+from earbench.training.corpus import Sources
+from earbench.training.objectives import batches, loss_of
+from earbench.training.optimiser import Optimiser
+from earbench.training.recipes import Recipe
+
+SAVE_EVERY_SECONDS = 20.0
+_VALIDATIONS = 20
+_VALIDATION_BATCHES = 24
+_VALIDATION_SEED = 2**31  # the same examples for every recipe and seed
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    seconds: float = 0.0  # of processor time on a CPU, of wall time on a GPU
+    loss: float = float("nan")  # smoothed
+    best_step: int = 0
+    curve: list[dict[str, float]] = field(default_factory=list)  # step, training loss, validation loss
+
+
+def _has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware has it; emulated, it is far slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def fit(
+    recipe: Recipe,
+    sources: Sources,
+    resume_file: Path,
+    device: torch.device,
+    report: Callable[[Progress], None] = lambda progress: None,
+) -> tuple[Network, Progress]:
+    """Train, continuing from `resume_file` if it exists. Returns the network that validated best."""
+    torch.manual_seed(recipe.seed)
+    network = build_network(recipe.task, recipe.network).to(device)
+    optimiser, progress = Optimiser(network, recipe), Progress()
+    best: dict[str, Tensor] = {}
+    if resume_file.exists():
+        saved = torch.load(resume_file, map_location=device, weights_only=True)
+        network.load_state_dict(saved["network"])
+        optimiser.load_state_dict(saved["optimiser"])
+        progress, best = Progress(**saved["progress"]), saved["best"]
+
+    training, validation = sources.split()
+    batch_at = batches(recipe, training, recipe.seed, device)
+    held_out = list(
+        map(batches(recipe, validation, _VALIDATION_SEED, device), range(min(_VALIDATION_BATCHES, recipe.steps)))
+    )
+    bfloat16 = _has_bfloat16(device)
+    clock = time.process_time if device.type == "cpu" else time.monotonic
+    saved_at = time.monotonic()
+
+    while progress.step < recipe.steps:
+        began = clock()
+        loss = loss_of(network, batch_at(progress.step), recipe, bfloat16)
+        optimiser.step(loss, progress.step)
+        progress.step += 1
+        if loss.isfinite():
+            weight = max(0.02, 1 / progress.step)
+            progress.loss = (
+                loss.item() if progress.loss != progress.loss else (1 - weight) * progress.loss + weight * loss.item()
+            )
+
+        if progress.step % max(recipe.steps // _VALIDATIONS, 50) == 0 or progress.step == recipe.steps:
+            network.eval()
+            with torch.no_grad():
+                score = torch.stack([loss_of(network, batch, recipe, False) for batch in held_out]).mean().item()
+            network.train()
+            if score < min((point["validation"] for point in progress.curve), default=float("inf")):
+                best, progress.best_step = copy.deepcopy(network.state_dict()), progress.step
+            progress.curve.append({"step": progress.step, "training": progress.loss, "validation": score})
+        progress.seconds += clock() - began
+
+        if time.monotonic() - saved_at >= SAVE_EVERY_SECONDS or progress.step == recipe.steps:
+            state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "best": best}
+            partial = resume_file.with_suffix(".partial")
+            torch.save(state | {"progress": asdict(progress)}, partial)
+            partial.replace(resume_file)  # in one step, so that a kill never leaves half a file
+            saved_at = time.monotonic()
+        report(progress)
+
+    if not best:
+        raise InputError("training diverged: the validation loss was never finite; try --set learning_rate=0.001")
+    network.load_state_dict(best)
+    return network.cpu().eval(), progress

@@ -1,0 +1,52 @@
+"""Training losses. Signals are [batch, samples]; none of the losses is shaped after a reported metric."""
+
+import torch
+from torch import Tensor
+
+from earbench.models.spectra import CausalStft, centred_stft, compress, power
+
+_ANALYSIS = 512
+
+
+def snr_db(target: Tensor, estimate: Tensor, floor: float = 1e-8) -> Tensor:
+    return 10 * ((target.square().mean(-1) + floor) / ((target - estimate).square().mean(-1) + floor)).log10()
+
+
+def _spectra(signal: Tensor) -> Tensor:
+    return CausalStft(_ANALYSIS).to(signal.device).analyse(signal[:, None])
+
+
+def compressed_loss(target: Tensor, estimate: Tensor) -> Tensor:
+    """Error of the compressed spectrum, with and without phase, less a little of the SNR."""
+    wanted, made = compress(_spectra(target)), compress(_spectra(estimate))
+    magnitude, real, imaginary = (torch.nn.functional.mse_loss(b, a) for a, b in zip(wanted, made, strict=True))
+    # The floor, 40 dB under the usual level, keeps the SNR finite where the target is silence.
+    return 70 * magnitude + 30 * (real + imaginary) - 0.1 * snr_db(target, estimate, floor=2.5e-7).mean()
+
+
+def authors_loss(target: Tensor, estimate: Tensor, weight: float) -> Tensor:
+    """DPCRN's own: -SNR + weight × ln(MSE of magnitude + MSE of real part + MSE of imaginary part)."""
+    wanted, made = _spectra(target), _spectra(estimate)
+    magnitude_error = ((power(wanted) + 1e-10).sqrt() - (power(made) + 1e-10).sqrt()).square()
+    spectral = (magnitude_error + power(wanted - made)).flatten(1).mean(1)
+    return (weight * (spectral + 1e-8).log() - snr_db(target, estimate)).mean()
+
+
+def magnitude_loss(wanted_power: Tensor, made_power: Tensor) -> Tensor:
+    """Distance between two [batch, bins, frames] spectrograms.
+
+    The logarithm weighs every bin alike; the root, scaled by each clip's own, weighs the loud ones.
+    """
+    wanted, made = (wanted_power + 1e-8).log(), (made_power + 1e-8).log()
+    wanted_root, made_root = (wanted / 4).exp(), (made / 4).exp()
+    relative = (wanted_root - made_root).abs().mean((1, 2)) / wanted_root.mean((1, 2))
+    return 0.15 * (wanted - made).abs().mean() + 2 * relative.mean()
+
+
+def waveform_loss(target: Tensor, estimate: Tensor) -> Tensor:
+    """`magnitude_loss` at three resolutions: it leaves the phase free, but not incoherent."""
+    distances = [
+        magnitude_loss(*(power(centred_stft(signal, size, size // 4)) for signal in (target, estimate)))
+        for size in (128, 512, 1024)
+    ]
+    return 0.2 * distances[0] + 0.5 * distances[1] + 0.3 * distances[2]

@@ -1,0 +1,96 @@
+"""Random training material: augmented speech, noise and rooms, and noisy mixtures of them."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from earbench.audio.types import SAMPLE_RATE
+from earbench.evalsets import simulate
+from earbench.training.corpus import Corpus, Sources
+
+ROOM_SAMPLES = SAMPLE_RATE // 2
+_SPEED_STEPS = 20  # speeds are twentieths, which keeps the FFT lengths fast
+
+
+class Mixer:
+    """Draws one batch of [batch, samples] signals. The same seed gives the same batch on any device."""
+
+    def __init__(self, sources: Sources, seed: tuple[int, ...], batch: int, samples: int, device: torch.device) -> None:
+        self.sources, self.batch, self.samples, self.device = sources, batch, samples, device
+        self.rng = np.random.default_rng(seed)
+
+    def tensor(self, values: object) -> Tensor:
+        return torch.from_numpy(np.asarray(values, dtype=np.float32)).to(self.device)
+
+    def uniform(self, low: float, high: float, count: int = 1) -> Tensor:
+        return self.tensor(self.rng.uniform(low, high, (self.batch, count)))
+
+    def chance(self, probability: float) -> Tensor:
+        """[batch, 1] of 1 with that probability, otherwise 0."""
+        return (self.uniform(0, 1) < probability).float()
+
+    def white(self, samples: int | None = None) -> Tensor:
+        return self.tensor(self.rng.standard_normal((self.batch, samples or self.samples), dtype=np.float32))
+
+    def equaliser(self, signal: Tensor, decibels: float) -> Tensor:
+        """A random smooth gain for each FFT bin of the signal, with more detail at low frequencies."""
+        frequencies = simulate.hertz(signal)
+        gains = simulate.curve(self.uniform(-decibels, decibels, 7), 256).mul(np.log(10) / 20).exp()
+        return gains[:, ((frequencies / frequencies[-1]).pow(0.4) * 255).long()]
+
+    def _varied(self, corpus: Corpus, speeds: tuple[int, ...], decibels: float) -> Tensor:
+        """Excerpts at random speeds and through random equalisers, at unit RMS."""
+        bins = self.samples // 2 + 1
+        spectra = torch.zeros(self.batch, bins, dtype=torch.complex64, device=self.device)
+        for spectrum in spectra:
+            length = self.samples * self.rng.choice(speeds) // _SPEED_STEPS
+            whole = torch.fft.rfft(self.tensor(corpus.excerpt(self.rng, length)))[:bins]
+            spectrum[: len(whole)] = whole
+        response = self.equaliser(torch.empty(self.samples, device=self.device), decibels)
+        return simulate.at_level(torch.fft.irfft(spectra * response, self.samples), 0)
+
+    def speech(self, decibels: float = 5) -> Tensor:
+        return self._varied(self.sources.speech, (18, 20, 20, 20, 21, 22, 24), decibels)
+
+    def noise(self) -> Tensor:
+        """Recorded noise, babble or coloured noise, often over a quieter second noise, at unit RMS."""
+        colour = simulate.coloured(self.white(), self.uniform(-0.5, 2.5))
+        colour = simulate.at_level(simulate.filtered(colour, self.equaliser(colour, 10)), 0)
+        recorded = (
+            colour if self.sources.noise is None else self._varied(self.sources.noise, (14, 16, 20, 20, 24, 28), 10)
+        )
+        noise = torch.lerp(recorded, colour, self.chance(0.13))
+        for row in np.flatnonzero(self.rng.random(self.batch) < 0.17):
+            talkers = [self.sources.speech.excerpt(self.rng, self.samples) for _ in range(self.rng.integers(4, 12))]
+            babble = simulate.at_level(self.tensor(talkers), 0).sum(0)
+            babble = simulate.convolve(babble, self.rooms()[0])
+            noise[row] = simulate.at_level(simulate.filtered(babble, self.equaliser(babble, 8)[0]), 0)
+        second = torch.lerp(recorded, colour, self.chance(0.4)).roll(1, 0)
+        return simulate.at_level(noise + second * self.chance(0.5) * simulate.gain(self.uniform(-20, 0)), 0)
+
+    def rooms(self) -> Tensor:
+        """[batch, ROOM_SAMPLES] responses of unit energy, with the tail randomly shortened and lowered."""
+        seconds = torch.arange(ROOM_SAMPLES, device=self.device) / SAMPLE_RATE
+        if self.sources.rooms is None:
+            rooms = 0.1 * self.white(ROOM_SAMPLES) * (-seconds * self.uniform(8, 40)).exp()
+            rooms[:, 0] = 1
+        else:
+            rooms = self.tensor([self.sources.rooms.beginning(self.rng, ROOM_SAMPLES) for _ in range(self.batch)])
+        after_peak = (seconds - seconds[rooms.abs().argmax(1)][:, None] - 0.002).clamp(min=0)
+        tail = torch.where(after_peak > 0, simulate.gain(self.uniform(-14, 0)), 1.0)
+        rooms = rooms * tail * (-after_peak * self.uniform(0, 15)).exp()
+        return rooms / (rooms.norm(dim=1, keepdim=True) + 1e-9)
+
+    def sometimes_in_a_room(self, signal: Tensor, probability: float) -> Tensor:
+        signal, chosen = signal.clone(), np.flatnonzero(self.rng.random(self.batch) < probability)
+        if len(chosen):
+            signal[chosen] = simulate.at_level(simulate.convolve(signal[chosen], self.rooms()[chosen]), 0)
+        return signal
+
+    def noisy_speech(self, snr_db: tuple[float, float]) -> tuple[Tensor, Tensor]:
+        """A mixture, and the speech in it. Reverberation counts as part of the speech."""
+        speech = self.sometimes_in_a_room(self.speech(), 0.1)
+        nearly_clean = 20 * self.chance(0.04)
+        mixture = speech + simulate.below(self.noise(), speech, self.uniform(*snr_db) + nearly_clean)
+        scale = simulate.gain(self.uniform(-38, -16) - self.chance(0.1) * self.uniform(0, 18)) / simulate.rms(mixture)
+        return mixture * scale, speech * scale

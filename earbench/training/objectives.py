@@ -1,0 +1,70 @@
+"""What each task trains on, and how its error is measured."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from earbench.audio.mel import MEL_HOP
+from earbench.audio.types import SAMPLE_RATE
+from earbench.evalsets import simulate
+from earbench.models.dpcrn import Dpcrn, DpcrnConfig
+from earbench.models.spectra import centred_stft, power
+from earbench.models.vocoder import Vocoder
+from earbench.training import losses
+from earbench.training.corpus import Sources
+from earbench.training.mixing import Mixer
+from earbench.training.recipes import Recipe
+
+_LOSS_LEVEL = 0.05  # RMS that examples are brought to, so that quiet ones count as much as loud ones
+
+
+class Batch(NamedTuple):
+    inputs: Tensor  # [batch, signals, samples]
+    target: Tensor  # [batch, samples]
+
+
+def batches(recipe: Recipe, sources: Sources, seed: int, device: torch.device) -> Callable[[int], Batch]:
+    """The batch for each step. It depends on nothing else, so a resumed run sees the same data."""
+    hop = recipe.network.window // 2 if isinstance(recipe.network, DpcrnConfig) else MEL_HOP
+    samples = round(recipe.seconds * SAMPLE_RATE / hop) * hop
+
+    def noisy(step: int) -> Batch:
+        mixture, speech = Mixer(sources, (seed, step), recipe.batch, samples, device).noisy_speech(recipe.snr_db)
+        return Batch(mixture[:, None], speech)
+
+    def clean(step: int) -> Batch:
+        mixer = Mixer(sources, (seed, step), recipe.batch, samples, device)
+        speech = mixer.speech(decibels=4) * simulate.gain(mixer.uniform(-36, -16))
+        return Batch(speech[:, None], speech)
+
+    if recipe.task == "echo":
+        from earbench.training.echo_scenes import EchoPool
+
+        pool = EchoPool(sources, seed, recipe.batch, samples, device)
+        return lambda step: Batch(*pool.draw(step))
+    return noisy if recipe.task == "enhance" else clean
+
+
+def loss_of(network: nn.Module, batch: Batch, recipe: Recipe, bfloat16: bool) -> Tensor:
+    """The network may run in bfloat16; features and losses never do."""
+    mixed_precision = torch.autocast(batch.target.device.type, torch.bfloat16, enabled=bfloat16)
+    if isinstance(network, Vocoder):
+        log_mel, config = network.features(batch.target), network.config
+        with mixed_precision:
+            made = network.predict(log_mel) if config.head == "magnitude" else network.synthesise(log_mel)
+        if config.head == "magnitude":
+            return losses.magnitude_loss(power(centred_stft(batch.target, config.fft, network.hop)), made.square())
+        return losses.waveform_loss(batch.target, made)
+
+    assert isinstance(network, Dpcrn)
+    with mixed_precision:
+        estimate = network(batch.inputs)[:, network.hop :]
+    # The floor keeps a nearly silent example from being raised to the level of speech.
+    level = torch.maximum(simulate.rms(batch.inputs[:, 0]), simulate.rms(batch.target))
+    scale = _LOSS_LEVEL / level.clamp(min=3e-3)
+    target, estimate = batch.target[:, : -network.hop] * scale, estimate * scale
+    if recipe.loss == "authors":
+        return losses.authors_loss(target, estimate, recipe.spectral_weight)
+    return losses.compressed_loss(target, estimate)

@@ -1,0 +1,67 @@
+"""Changing a recipe's fields by name, with the values as a user types them."""
+
+import difflib
+from collections.abc import Mapping
+from dataclasses import asdict, fields, replace
+from typing import Any, get_origin
+
+import torch
+from pydantic import TypeAdapter, ValidationError
+
+from earbench.audio.errors import InputError
+from earbench.models.networks import build_network
+from earbench.training.recipes import RECIPES, Recipe
+
+_FIXED = ("task", "network")
+_POSITIVE = ("steps", "batch", "learning_rate")
+_SECONDS = (0.25, 8.0)
+
+
+def _parsed(key: str, value: object, kind: Any) -> object:
+    if isinstance(value, str) and get_origin(kind) is tuple:
+        value = value.strip("()[] ").replace(",", " ").split()
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise InputError(f"{key} cannot be {value!r}: {error.errors()[0]['msg'].lower()}") from error
+
+
+def _check(recipe: Recipe) -> None:
+    for key in _POSITIVE:
+        if not 0 < getattr(recipe, key) < float("inf"):
+            raise InputError(f"{key} must be above 0")
+    if not _SECONDS[0] <= recipe.seconds <= _SECONDS[1]:
+        raise InputError(f"seconds must be from {_SECONDS[0]:g} to {_SECONDS[1]:g}")
+    if min(recipe.seed, recipe.weight_decay) < 0:
+        raise InputError("seed and weight_decay cannot be negative")
+    if recipe.task == "echo" and recipe.loss == "authors":
+        raise InputError("the authors' loss is not defined for a silent target, so it cannot train a canceller")
+    try:
+        with torch.no_grad():
+            network = build_network(recipe.task, recipe.network)
+            signals = {"enhance": (1,), "echo": (4,), "vocode": ()}[recipe.task]
+            network(torch.zeros(1, *signals, 256 * network.hop))
+    except (ValueError, RuntimeError, ZeroDivisionError, IndexError) as error:
+        raise InputError(
+            f"no network can be built from {asdict(recipe.network)}: {str(error).splitlines()[0]}"
+        ) from error
+
+
+def recipe_with(name: str, settings: Mapping[str, object]) -> Recipe:
+    """A named recipe with some of its own or its network's fields changed."""
+    if name not in RECIPES:
+        raise InputError(f"no recipe is called '{name}'; there are {', '.join(RECIPES)}")
+    recipe = RECIPES[name]
+    own = {field.name: field.type for field in fields(recipe) if field.name not in _FIXED}
+    networks = {field.name: field.type for field in fields(recipe.network)}
+    changes: dict[str, Any] = {}
+    for key, value in settings.items():
+        if key not in own | networks:
+            close = difflib.get_close_matches(key, own | networks, n=1)
+            hint = f"did you mean {close[0]}?" if close else f"it has {', '.join(own | networks)}"
+            raise InputError(f"{name} has no setting '{key}'; {hint}")
+        changes[key] = _parsed(key, value, (own | networks)[key])
+    network = replace(recipe.network, **{key: changes.pop(key) for key in networks if key in changes})
+    recipe = replace(recipe, network=network, **changes)
+    _check(recipe)
+    return recipe
