@@ -1,0 +1,16 @@
+"""Hear, see and score speech models. The functions here are those of `earbench.api`."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from earbench.api import InputError, load_clip, run, save, score, serve, systems, train
+
+__all__ = ["InputError", "load_clip", "run", "save", "score", "serve", "systems", "train"]
+
+
+def __getattr__(name: str) -> object:
+    """Import on first use, so that `earbench --help` and each sub-package load only what they need."""
+    if name not in __all__:
+        raise AttributeError(f"module 'earbench' has no attribute '{name}'")
+    return getattr(import_module("earbench.api"), name)

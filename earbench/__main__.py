@@ -1,0 +1,3 @@
+from earbench.cli.main import main
+
+raise SystemExit(main())

@@ -1,0 +1,86 @@
+"""What the command line does, as Python functions. A user's mistake raises `InputError`."""
+
+from collections.abc import Iterable
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earbench.audio.errors import InputError
+from earbench.audio.files import as_signal, write_wav
+from earbench.audio.types import Clip, SystemInfo, Take, Talk, Task
+from earbench.evalsets import clips
+from earbench.lab.systems import find_system, list_systems, run_system
+from earbench.metrics.base import Subject
+from earbench.metrics.catalogue import Scores, measure, metrics_for, metrics_named
+
+__all__ = ["InputError", "load_clip", "run", "save", "score", "serve", "systems", "train"]
+
+File = str | PathLike[str]
+Audio = File | NDArray[np.floating]  # an array is mono, at 16 kHz, with full scale at 1
+
+
+def _source(audio: Audio) -> clips.Source:
+    return Path(audio) if isinstance(audio, str | PathLike) else as_signal(audio)
+
+
+def systems(task: Task | None = None) -> list[SystemInfo]:
+    """The trained models and baselines that can run here."""
+    return list_systems(task)
+
+
+def load_clip(input: Audio, reference: Audio | None = None, far: Audio | None = None, talk: Talk | None = None) -> Clip:
+    """A clip from files in any common format, or from 16 kHz arrays.
+
+    `talk` says who talks throughout an echo clip that has no reference: "far", "near" or "both".
+    """
+    wanted, played = (None if audio is None else _source(audio) for audio in (reference, far))
+    return clips.load_clip(_source(input), wanted, played, talk)
+
+
+def run(system: str, clip: Clip | Audio) -> Take:
+    """A system's output, in `.audio`: aligned with the input and at its true level."""
+    return run_system(find_system(system), clip if isinstance(clip, Clip) else load_clip(clip))
+
+
+def score(output: Take | Audio, clip: Clip | None = None, metrics: str | Iterable[str] | None = None) -> Scores:
+    """Numbers in `.values`, and the reason for each absent one in `.missing`. The metrics default to the task's."""
+    if clip is not None and not isinstance(clip, Clip):
+        raise InputError("the second argument is a clip: use earbench.load_clip(input, reference=...)")
+    task: Task = "echo" if clip and clip.far is not None else "enhance"
+    if isinstance(output, Take):
+        task, signal = output.task, output.audio
+    else:
+        signal = load_clip(output).input
+    names = metrics.split(",") if isinstance(metrics, str) else metrics
+    subject = Subject(signal, clip and clip.for_task(task))
+    return measure(subject, metrics_for(task) if names is None else metrics_named(names))
+
+
+def save(take: Take, path: File) -> None:
+    """Write a take as a 32-bit float WAV file."""
+    write_wav(Path(path), take.audio)
+
+
+def train(
+    recipe: str,
+    speech: File,
+    noise: File | None = None,
+    rir: File | None = None,
+    device: str | None = None,
+    **settings: object,
+) -> str:
+    """Train a recipe, with any of its fields changed by keyword. Returns the new system's name."""
+    from earbench.lab.train import train_system
+
+    return train_system(
+        recipe, Path(speech), Path(noise) if noise else None, Path(rir) if rir else None, settings, device
+    ).name
+
+
+def serve(host: str = "127.0.0.1", port: int = 7860) -> None:
+    """Run the workbench until interrupted."""
+    from earbench.app import server
+
+    server.serve(host, port)

@@ -1,0 +1,54 @@
+"""The `earbench` command. Each sub-command imports what it needs only when it runs."""
+
+import argparse
+import logging
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from earbench.audio.errors import InputError
+from earbench.cli import run, score, serve, systems, train
+
+# Each module has `declare(parser)` and `execute(arguments)`, and its docstring is its help.
+COMMANDS = {"serve": serve, "systems": systems, "run": run, "score": score, "train": train}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"earbench: {message} (see {self.prog} --help)\n")
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = _Parser(prog="earbench", description="Hear, see and score speech-enhancement, echo and vocoder models.")
+    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for name, module in COMMANDS.items():
+        module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
+    return parser
+
+
+def _complain(message: object) -> int:
+    print("earbench:", " ".join(str(message).splitlines()), file=sys.stderr)
+    return 1
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = _parser().parse_args(argv)
+    if arguments.command != "train":
+        # The models are too small to gain from threads, which crawl when the cores are shared.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
+    log = logging.getLogger("earbench")
+    log.handlers, log.propagate = [logging.StreamHandler()], False
+    log.setLevel(logging.INFO)
+    try:
+        COMMANDS[arguments.command].execute(arguments)
+    except InputError as error:
+        return _complain(error)
+    except BrokenPipeError:
+        return 1
+    except OSError as error:
+        return _complain(f"{error.filename}: {error.strerror}" if error.filename else error)
+    except KeyboardInterrupt:
+        _complain("interrupted")
+        return 130
+    return 0

@@ -1,0 +1,21 @@
+"""Run a system on a file or a folder, and write 16 kHz WAV."""
+
+import argparse
+from pathlib import Path
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("system", metavar="SYSTEM", help="a name from `earbench systems`")
+    parser.add_argument("input", metavar="INPUT", type=Path, help="an audio file, or a folder of them")
+    parser.add_argument("-o", "--output", type=Path, required=True, help="a .wav file, or a folder")
+    parser.add_argument(
+        "--far", type=Path, help="for echo cancellers: what the loudspeaker played; a folder pairs by stem"
+    )
+    parser.add_argument("--reference", type=Path, help="for oracles: the clean speech; a folder pairs by stem")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from earbench.lab.run_files import run_files
+    from earbench.lab.systems import find_system
+
+    run_files(find_system(arguments.system), arguments.input, arguments.output, arguments.far, arguments.reference)

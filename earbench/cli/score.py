@@ -1,0 +1,91 @@
+"""Score output files or folders, against a reference if there is one."""
+
+import argparse
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from earbench.audio.errors import InputError
+from earbench.cli.printing import print_json, print_table
+
+if TYPE_CHECKING:
+    from earbench.audio.types import Task
+    from earbench.lab.score_files import ScoredFile
+    from earbench.metrics.base import Column
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("outputs", metavar="OUTPUT", type=Path, nargs="+", help="audio files, or folders of them")
+    parser.add_argument("--reference", type=Path, help="the clean speech: a file, or a folder that pairs by stem")
+    parser.add_argument("--input", type=Path, help="for echo scores: the microphone signal, likewise")
+    parser.add_argument("--far", type=Path, help="for echo scores: what the loudspeaker played, likewise")
+    parser.add_argument("--talk", choices=("far", "near", "both"), help="who talks, if no reference or file name tells")
+    parser.add_argument(
+        "--task", choices=("enhance", "echo", "vocode"), help="picks the metrics (default: enhance, or echo with --far)"
+    )
+    parser.add_argument("--metrics", help="any of pesq,stoi,estoi,si_sdr,dnsmos,erle,aecmos,mel_distance")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
+
+
+def _print_scores(files: Sequence["ScoredFile"], columns: Sequence["Column"]) -> None:
+    from earbench.lab.score_files import by_folder, fair_means
+
+    rows = [["File", "delay_ms", *(column.key for column in columns)]]
+    files_by_remark = defaultdict(list)
+    for file in files:
+        scores = file.scores
+        values = [f"{scores.values[c.key]:.{c.digits}f}" if c.key in scores.values else "-" for c in columns]
+        rows.append([str(file.file), "-" if scores.delay_ms is None else f"{scores.delay_ms:.1f}", *values])
+        for said in (scores.missing, scores.notes):
+            for text in dict.fromkeys(said.values()):
+                keys = ", ".join(key for key in said if said[key] == text)
+                files_by_remark[f"{keys}: {text}"].append(file.file)
+    remarks = [
+        remark if len(paths) == len(files) else f"{remark} ({', '.join(map(str, paths))})"
+        for remark, paths in files_by_remark.items()
+    ]
+    folders = by_folder(files)
+    means = [fair_means(folders, column) for column in columns]
+    for folder in folders:
+        cells = [
+            f"{m[folder].value:.{c.digits}f} (n={m[folder].clips})" if m else "-"
+            for c, m in zip(columns, means, strict=True)
+        ]
+        rows.append([f"mean of {folder}", "", *cells])
+        if failures := max((mean[folder].failures for mean in means if mean), default=0):
+            remarks.append(f"{folder}: {failures} unusable output(s) count as the worst score in the means")
+    print_table(rows)
+    if remarks:
+        print("", *remarks, sep="\n")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from earbench.lab.score_files import score_files
+    from earbench.metrics.catalogue import columns_of, metrics_for, metrics_named
+
+    task: Task = arguments.task or ("echo" if arguments.far else "enhance")
+    metrics = metrics_for(task) if arguments.metrics is None else metrics_named(arguments.metrics.split(","))
+    files = score_files(arguments.outputs, metrics, arguments.reference, arguments.input, arguments.far, arguments.talk)
+    errors = list(dict.fromkeys(file.error for file in files if file.error))
+    if not all(file.error for file in files):
+        if arguments.json:
+            print_json(
+                [
+                    {
+                        "file": str(f.file),
+                        "delay_ms": f.scores.delay_ms,
+                        "scores": f.scores.values,
+                        "missing": f.scores.missing,
+                        "notes": f.scores.notes,
+                    }
+                    for f in files
+                ]
+            )
+        else:
+            _print_scores(files, columns_of(metrics))
+    if errors:
+        for error in errors[:-1]:
+            logging.getLogger(__name__).warning("earbench: %s", error)
+        raise InputError(errors[-1])

@@ -1,0 +1,40 @@
+"""Train a model on folders of audio. The same command continues an interrupted run."""
+
+import argparse
+from pathlib import Path
+
+
+def _setting(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form key=value")
+    return key.strip(), value.strip()
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recipe", metavar="RECIPE", help="dpcrn, or the name of a shipped model")
+    parser.add_argument(
+        "--speech", metavar="DIR", type=Path, required=True, help="clean speech, in any layout and format"
+    )
+    parser.add_argument("--noise", metavar="DIR", type=Path, help="noise recordings")
+    parser.add_argument("--rir", metavar="DIR", type=Path, help="room impulse responses")
+    parser.add_argument(
+        "--set",
+        metavar="KEY=VALUE",
+        type=_setting,
+        action="extend",
+        nargs="+",
+        default=[],
+        help="change a field of the recipe, such as steps=2000, channels=32,32,64 or name=mine",
+    )
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from earbench.lab.train import train_system
+
+    settings = dict(arguments.set)
+    folder = train_system(
+        arguments.recipe, arguments.speech, arguments.noise, arguments.rir, settings, arguments.device
+    )
+    print(f"{folder.name} is now among the systems. Its weights and card are in {folder}")

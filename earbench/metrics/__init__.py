@@ -1,0 +1,1 @@
+"""Objective scores, one module a family."""

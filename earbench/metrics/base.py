@@ -1,0 +1,143 @@
+"""What a metric is. It gives numbers, or raises `Unscorable` with the reason why there are none."""
+
+import itertools
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from earbench.audio.align import MAX_DELAY, advanced, estimate_delay
+from earbench.audio.level import FRAME, frame_levels, is_silent
+from earbench.audio.types import SAMPLE_RATE, Clip, Signal, Span, Task, fit_length
+
+_LENGTH_TOLERANCE = SAMPLE_RATE // 2
+
+
+class Unscorable(Exception):
+    """No score can be given, through the fault of the clip."""
+
+
+class FailedOutput(Unscorable):
+    """No score can be given, through the fault of the output. A mean counts it as the worst score."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """One number that a metric gives."""
+
+    key: str
+    label: str
+    unit: str
+    worst: float
+    higher_is_better: bool = True
+    digits: int = 2
+
+
+class Result(NamedTuple):
+    values: Mapping[str, float]
+    note: str | None = None  # how the method departed from the usual one
+    missing: Mapping[str, str] = {}  # the reason for each column left out
+
+
+class Pair(NamedTuple):
+    reference: Signal
+    output: Signal
+    note: str | None = None
+
+
+class Call(NamedTuple):
+    far: Signal
+    mic: Signal
+    output: Signal
+    spans: tuple[Span, ...]
+
+
+class Subject:
+    """An output with its clip, aligned once for all metrics. Without a clip, only the output is known."""
+
+    def __init__(self, output: Signal, clip: Clip | None = None, reference: Signal | None = None) -> None:
+        self.output, self.clip = output, clip
+        self.reference = clip.reference if clip else reference
+
+    @cached_property
+    def delay(self) -> int | None:
+        """In samples, against the reference or else the input. None if there is no likeness to go by."""
+        anchor = self.reference
+        if (anchor is None or is_silent(anchor)) and self.clip:
+            anchor = self.clip.input
+        if anchor is None or is_silent(anchor) or is_silent(self.output):
+            return None
+        return estimate_delay(anchor, self.output)
+
+    def on_clip_time(self, samples: int, against: str) -> Signal:
+        """The output without its delay, if it is about as long as the signal that it is held against."""
+        output = advanced(self.output, self.delay or 0)
+        if min(abs(len(output) - samples), abs(len(self.output) - samples)) > _LENGTH_TOLERANCE:
+            lengths = f"{len(self.output) / SAMPLE_RATE:.1f} s against {samples / SAMPLE_RATE:.1f} s"
+            raise FailedOutput(f"the output and the {against} differ in length ({lengths})")
+        return output[:samples]
+
+    def audible_output(self) -> Signal:
+        if is_silent(self.output):
+            raise FailedOutput("the output is silent")
+        return self.output
+
+    def pair(self, min_seconds: float) -> Pair:
+        """Reference and output, aligned and of one length. Of an echo clip, the double talk if there is enough."""
+        if self.reference is None:
+            raise Unscorable("needs a reference")
+        if len(self.reference) < min_seconds * SAMPLE_RATE:
+            raise Unscorable(f"too short: needs at least {min_seconds:g} s")
+        if is_silent(self.reference):
+            raise Unscorable("no speech in the reference")
+        self.audible_output()
+        output = self.on_clip_time(len(self.reference), "reference")
+        if self.delay is None:
+            raise FailedOutput(
+                f"the output does not match the reference at any delay up to {MAX_DELAY / SAMPLE_RATE:g} s"
+            )
+        # What a delay pushed beyond either end of the file is left out, not held against the output.
+        start, stop = max(-self.delay, 0), len(output)
+        both = [span for span in (self.clip.spans if self.clip else ()) if span.talk == "both"]
+        note = None
+        if sum(span.stop - span.start for span in both) >= SAMPLE_RATE:
+            start, stop, note = max(both[0].start, start), min(both[-1].stop, stop), "scored on the double talk"
+        if stop - start < min_seconds * SAMPLE_RATE:
+            raise FailedOutput(f"too short: needs at least {min_seconds:g} s")
+        return Pair(self.reference[start:stop], output[start:stop], note)
+
+    def call(self) -> Call:
+        """The three signals of an echo clip, aligned and of one length."""
+        if self.clip is None or self.clip.far is None:
+            raise Unscorable("needs the microphone and far-end signals")
+        samples = len(self.clip.input)
+        output = fit_length(self.on_clip_time(samples, "microphone"), samples)
+        return Call(self.clip.far, self.clip.input, output, self.clip.spans)
+
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    columns: tuple[Column, ...]
+    tasks: tuple[Task, ...]  # for which it means something
+    needs: Literal["reference", "far"] | None
+    measure: Callable[[Subject], Result]
+    version: int = 1  # raised whenever its numbers change, which outdates cached ones
+
+
+def pieces_at_pauses(signal: Signal, max_seconds: float) -> list[slice]:
+    """Cut at the quietest moment in the second half of each longest allowed piece."""
+    longest = int(max_seconds * SAMPLE_RATE) // FRAME
+    quietness = np.convolve(frame_levels(signal), np.ones(5), "same") if len(signal) > longest * FRAME else np.zeros(0)
+    cuts = [0]
+    while len(signal) - cuts[-1] * FRAME > longest * FRAME:
+        # The last piece is left a quarter of the limit at least.
+        first, last = cuts[-1] + longest // 2, min(cuts[-1] + longest, len(quietness) - longest // 4)
+        cuts.append(first + int(quietness[first:last].argmin()))
+    return [slice(start, stop) for start, stop in itertools.pairwise([cut * FRAME for cut in cuts] + [len(signal)])]
+
+
+def joined(*notes: str | None) -> str | None:
+    return "; ".join(filter(None, notes)) or None

@@ -1,0 +1,71 @@
+"""All metrics by name, and the scoring of one output with several."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from earbench.audio.errors import InputError
+from earbench.audio.types import SAMPLE_RATE, Task
+from earbench.metrics.base import Column, FailedOutput, Metric, Subject, Unscorable
+from earbench.metrics.distances import MEL_DISTANCE, SI_SDR
+from earbench.metrics.dnsmos import DNSMOS
+from earbench.metrics.echo import AECMOS, ERLE
+from earbench.metrics.intelligibility import ESTOI, STOI
+from earbench.metrics.quality import PESQ
+
+METRICS = {metric.name: metric for metric in (ERLE, PESQ, STOI, ESTOI, SI_SDR, MEL_DISTANCE, DNSMOS, AECMOS)}
+COLUMNS = {column.key: column for metric in METRICS.values() for column in metric.columns}
+
+
+@dataclass
+class Scores:
+    """Each column asked for is in `values` or in `missing`."""
+
+    values: dict[str, float] = field(default_factory=dict)
+    missing: dict[str, str] = field(default_factory=dict)  # the reason for each
+    notes: dict[str, str] = field(default_factory=dict)  # where the method departed from the usual one
+    failed: set[str] = field(default_factory=set)  # those missing through the output's own fault
+    delay_ms: float | None = None  # taken out before scoring; None if nothing tells it
+
+    def __or__(self, other: "Scores") -> "Scores":
+        return Scores(
+            self.values | other.values,
+            self.missing | other.missing,
+            self.notes | other.notes,
+            self.failed | other.failed,
+            other.delay_ms if self.delay_ms is None else self.delay_ms,
+        )
+
+    @classmethod
+    def none(cls, metrics: Iterable[Metric], reason: str, failed: bool) -> "Scores":
+        keys = [column.key for column in columns_of(metrics)]
+        return cls(missing=dict.fromkeys(keys, reason), failed=set(keys if failed else ()))
+
+
+def columns_of(metrics: Iterable[Metric]) -> list[Column]:
+    return [column for metric in metrics for column in metric.columns]
+
+
+def metrics_for(task: Task, has_reference: bool = True) -> list[Metric]:
+    """Those that mean something for the task and can be computed."""
+    return [m for m in METRICS.values() if task in m.tasks and (has_reference or m.needs != "reference")]
+
+
+def metrics_named(names: Iterable[str]) -> list[Metric]:
+    """ERLE brings AECMOS along, since muting wins ERLE and only a near-end measure shows it."""
+    wanted = [name.strip().lower().replace("-", "_") for name in names if name.strip()]
+    if not wanted or set(wanted) - set(METRICS):
+        unknown = ", ".join(name for name in wanted if name not in METRICS)
+        raise InputError(f"no metric is called '{unknown}'; there are {', '.join(METRICS)}")
+    return [METRICS[name] for name in dict.fromkeys(wanted + ["aecmos"] * ("erle" in wanted))]
+
+
+def measure(subject: Subject, metrics: Sequence[Metric]) -> Scores:
+    scores = Scores(delay_ms=None if subject.delay is None else 1000 * subject.delay / SAMPLE_RATE)
+    for metric in metrics:
+        try:
+            values, note, missing = metric.measure(subject)
+        except Unscorable as reason:
+            scores |= Scores.none([metric], str(reason), failed=isinstance(reason, FailedOutput))
+        else:
+            scores |= Scores(dict(values), dict(missing), dict.fromkeys(values, note) if note else {})
+    return scores

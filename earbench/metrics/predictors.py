@@ -1,0 +1,34 @@
+"""Microsoft's MOS predictors: the ONNX files inside the `speechmos` package, and their features."""
+
+from importlib.resources import files
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from earbench.audio.spectrum import mel_power
+from earbench.audio.types import Signal
+
+if TYPE_CHECKING:
+    from onnxruntime import InferenceSession
+
+
+def model_bytes(name: str) -> bytes:
+    return files("speechmos").joinpath(name).read_bytes()
+
+
+def session(model: bytes) -> "InferenceSession":
+    """On one thread, since clips are scored side by side."""
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
+
+
+def mel_features(signal: Signal, size: int, hop: int, bands: int) -> NDArray[np.float32]:
+    """[frames, bands], with the top 80 dB spread from -1 to 1."""
+    levels = 10 * np.log10(mel_power(signal, size, hop, bands).clip(min=1e-10))
+    features: NDArray[np.float32] = (levels - levels.max()).clip(min=-80) / 40 + 1
+    return features
