@@ -1,0 +1,56 @@
+"""Audio and pictures for the browser, by the hash of the audio. They are held in memory only."""
+
+import threading
+from typing import Annotated
+
+from cachetools import LRUCache
+from fastapi import APIRouter, HTTPException, Query, Response
+
+from earbench.app.pictures import CHANGE, LEVEL, levels
+from earbench.audio.files import wav_bytes
+from earbench.audio.types import SAMPLE_RATE, Signal, digest, fit_length
+
+_BUDGET_BYTES = 2**30  # 28 takes of ten minutes
+_FOR_EVER = {"Cache-Control": "private, max-age=86400, immutable"}
+Seconds = Annotated[float | None, Query(ge=0, le=86_400)]
+
+_signals: LRUCache[str, Signal] = LRUCache(_BUDGET_BYTES, getsizeof=lambda signal: signal.nbytes)
+_lock = threading.Lock()
+router = APIRouter(prefix="/media")
+
+
+def publish(signal: Signal) -> str:
+    """The key under which the routes below serve this audio. Nobody can guess it without having the audio."""
+    key = digest(signal)
+    with _lock:
+        _signals[key] = signal
+    return key
+
+
+def _signal(key: str, taken_from: str | None = None) -> Signal:
+    """With `taken_from`, what a system removed from that input to make this output."""
+    with _lock:
+        signal = _signals.get(key)
+    if signal is None:
+        raise HTTPException(404, "This audio is no longer held. Pick the clip again.")
+    return signal if taken_from is None else fit_length(_signal(taken_from), len(signal)) - signal
+
+
+@router.get("/{key}.wav")
+def audio(key: str, taken_from: str | None = None) -> Response:
+    return Response(wav_bytes(_signal(key, taken_from)), media_type="audio/wav", headers=_FOR_EVER)
+
+
+@router.get("/{key}.png")
+def spectrogram(
+    key: str, taken_from: str | None = None, against: str | None = None, start: Seconds = None, stop: Seconds = None
+) -> Response:
+    """With `against`, how many dB louder each point is than in that audio."""
+    signal = _signal(key, taken_from)
+    first = round((start or 0) * SAMPLE_RATE)
+    last = len(signal) if stop is None else min(round(stop * SAMPLE_RATE), len(signal))
+    if first >= last:
+        raise HTTPException(400, "The stretch asked for holds no audio.")
+    shown = levels(signal, first, last)
+    picture = LEVEL.png(shown) if against is None else CHANGE.png(shown - levels(_signal(against), first, last))
+    return Response(picture, media_type="image/png", headers=_FOR_EVER)

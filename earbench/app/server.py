@@ -1,0 +1,70 @@
+"""The one server: open routes first, and behind them the guarded workbench."""
+
+import os
+import secrets
+import socket
+import tempfile
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from fastapi.staticfiles import StaticFiles
+
+from earbench.app.guard import Guard, is_loopback
+from earbench.audio.errors import InputError
+
+STATIC = Path(__file__).parent / "static"
+
+
+def create_app(password: str, trust_this_computer: bool, uploads: Path) -> FastAPI:
+    from earbench.app.workbench import create_workbench  # Gradio and torch take seconds to import
+
+    workbench = create_workbench(uploads)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        async with workbench.router.lifespan_context(workbench):  # a mounted app is not started by itself
+            yield
+
+    app = FastAPI(openapi_url=None, lifespan=lifespan)
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    app.mount("/static/earbench", StaticFiles(directory=STATIC))
+    # Whatever no open route has taken meets the guard, so a new workbench route cannot be left open.
+    app.mount("/", Guard(workbench, password, trust_this_computer))
+    return app
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    """Bind before anything slow is imported, so that a busy port is reported at once."""
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, OverflowError) as error:
+        reason = str(getattr(error, "strerror", error)).partition(" (")[0]
+        raise InputError(
+            f"cannot listen on {host} port {port}: {reason}; choose another with --host or --port"
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own making
+    return listener
+
+
+def serve(host: str, port: int) -> None:
+    with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="earbench-") as uploads:
+        address, port = listener.getsockname()[:2]
+        chosen = os.environ.get("EARBENCH_PASSWORD")
+        password = chosen or secrets.token_urlsafe(12)
+        app = create_app(password, is_loopback(address), Path(uploads))
+        print(f"earbench is at http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
+        if not chosen:
+            where = "From elsewhere, such as through a tunnel, its" if is_loopback(address) else "Its"
+            print(f"{where} password is {password} (set EARBENCH_PASSWORD to choose one).", flush=True)
+        # No access log, so no visitor's address is recorded. The guard reads proxy headers itself.
+        config = uvicorn.Config(
+            app, log_level="warning", access_log=False, proxy_headers=False, timeout_graceful_shutdown=2
+        )
+        uvicorn.Server(config).run([listener])

@@ -1,0 +1,287 @@
+// The deck's controls: transport, lane heads and keys. Its value is made by earbench/app/deck.py.
+
+import { Player } from "./player.js";
+import { Timeline, loadPlotly } from "./timeline.js";
+
+const icon = (path) => `<svg viewBox="0 0 16 16" aria-hidden="true"><path d="${path}"/></svg>`;
+const DOWNLOAD = icon("M7.25 1.5h1.5v7.1l2.5-2.5 1.05 1.05L8 11.45 3.7 7.15 4.75 6.1l2.5 2.5zM2.5 13h11v1.5h-11z");
+const SKELETON = `
+  <p class="message" role="status">Loading…</p>
+  <div class="body" hidden>
+    <div class="transport">
+      <button class="play" title="Play or pause (Space)" aria-label="Play">
+        ${icon("M4.5 2.2v11.6L14 8z")}${icon("M3.5 2.5h3.2v11H3.5zM9.3 2.5h3.2v11H9.3z")}
+      </button>
+      <span class="clock"></span>
+      <button class="loop" aria-pressed="false" title="Loop what is in view (L)">Loop</button>
+      <button class="match" aria-pressed="false" title="Play every take at the input's speech level (M)">Match levels</button>
+      <button class="unzoom" hidden>Show whole clip</button>
+      <span class="views" role="group" aria-label="View">
+        <button data-view="takes">Takes</button>
+        <button data-view="removed" title="Hear and see the input minus each output (R)">What was removed</button>
+        <button data-view="difference" title="See how much louder or quieter each take is than another (D)">Difference</button>
+      </span>
+      <label class="against" hidden>from <select></select></label>
+    </div>
+    <ul class="notes"></ul>
+    <div class="stack">
+      <div class="heads" role="group" aria-label="Takes"></div>
+      <div class="canvas">
+        <div class="ruler" title="Drag to loop a region"><span>drag here to loop</span></div>
+        <div class="plot"></div>
+        <div class="overlay"><div class="region" hidden></div><div class="playhead"></div></div>
+      </div>
+    </div>
+    <div class="foot">
+      <span><kbd>1</kbd>–<kbd class="last-key"></kbd> switch &nbsp; <kbd>Space</kbd> play &nbsp; Click to seek, drag to zoom</span>
+      <span class="legend"><span class="low"></span><i></i><span class="high"></span></span>
+    </div>
+  </div>`;
+
+const make = (tag, properties, ...children) => {
+  const element = Object.assign(document.createElement(tag), properties);
+  element.append(...children);
+  return element;
+};
+const signed = (number, digits = 0) => (number < 0 ? "−" : "+") + Math.abs(number).toFixed(digits);
+const clock = (seconds) => `${Math.floor(seconds / 60)}:${(Math.floor((seconds % 60) * 10) / 10).toFixed(1).padStart(4, "0")}`;
+
+export class Deck {
+  #root;
+  #timeline;
+  #value = null;
+  #selected = null; // a lane's label
+  #view = "takes";
+  #matched = false;
+  #frame = 0;
+  #shown = null; // what the transport's buttons last showed
+  #requests = 0;
+  player = null;
+
+  constructor(root) {
+    loadPlotly();
+    this.#root = root;
+    root.deck = this;
+    root.innerHTML = SKELETON;
+    this.#timeline = new Timeline(root, {
+      seek: (seconds, top) => this.#seek(seconds, top),
+      loop: (region) => this.player.setLoop(region),
+      zoom: () => (this.#part(".unzoom").hidden = !this.#timeline.zoom),
+    });
+    this.#part(".play").onclick = () => this.#playOrPause();
+    this.#part(".loop").onclick = () => this.#toggleLoop();
+    this.#part(".match").onclick = () => this.#toggleMatch();
+    this.#part(".unzoom").onclick = () => this.#timeline.setZoom(null);
+    this.#part(".against select").onchange = () => this.#timeline.showPictures(this.#pictures());
+    for (const button of root.querySelectorAll("[data-view]")) button.onclick = () => this.#setView(button.dataset.view);
+    document.addEventListener("keydown", (event) => this.#onKey(event));
+  }
+
+  async show(value) {
+    if (!value) return;
+    value = JSON.parse(JSON.stringify(value)); // Gradio hands over a proxy, which cannot be cloned
+    const sameClip = value.input === this.#value?.input;
+    this.#root.dataset.ready = "false";
+    this.#showMessage(value.message, value.isError);
+    if (!sameClip) {
+      this.player?.pause();
+      this.player?.setLoop(null);
+      this.player?.seek(0);
+    }
+    this.#value = value.message ? null : value;
+    if (!this.#value) return;
+    if (!this.player) {
+      this.player = new Player(new AudioContext({ sampleRate: value.sampleRate }));
+      this.player.addEventListener("change", () => this.#showTransport());
+    }
+
+    if (!this.#heard.some((lane) => lane.label === this.#selected)) this.#selected = this.#heard[0].label;
+    const subtractive = this.#heard.some((lane) => lane.track.subtractive);
+    this.#part('[data-view="removed"]').hidden = !subtractive;
+    if (!subtractive && this.#view === "removed") this.#view = "takes";
+    const menu = this.#part(".against select");
+    const against = menu.value;
+    menu.replaceChildren(...this.#heard.map(({ label }) => new Option(label, label, false, label === against)));
+    this.#part(".last-key").textContent = Math.min(this.#heard.length, 9);
+    this.#part(".unzoom").hidden = !(sameClip && this.#timeline.zoom);
+    this.#showNotes(value.problems, value.notes);
+    this.#showView();
+    await Promise.all([this.#sound(), this.#timeline.show(value.figure, value.seconds, this.#pictures(), sameClip)]);
+    if (this.#value === value) this.#root.dataset.ready = "true";
+  }
+
+  #part(selector) {
+    return this.#root.querySelector(selector);
+  }
+
+  get #heard() {
+    return this.#value.lanes.filter((lane) => lane.track);
+  }
+
+  #isRemoved(track) {
+    return this.#view === "removed" && track.subtractive;
+  }
+
+  #url(track, extension, query = {}) {
+    const search = new URLSearchParams(this.#isRemoved(track) ? { taken_from: this.#value.input, ...query } : query);
+    return `media/${track.key}.${extension}${search.size ? "?" : ""}${search}`;
+  }
+
+  #gainDb(track) {
+    return this.#matched && !this.#isRemoved(track) ? track.matchDb : 0;
+  }
+
+  #pictures() {
+    const base = this.#view === "difference" && this.#heard.find((lane) => lane.label === this.#part(".against select").value);
+    const change = base ? { against: base.track.key } : {};
+    return this.#value.lanes.map(({ track }) => track && ((query) => this.#url(track, "png", { ...change, ...query })));
+  }
+
+  // Load what this view plays, and hand the selected take to the player.
+  async #sound() {
+    const request = ++this.#requests;
+    const urls = this.#heard.map(({ track }) => this.#url(track, "wav"));
+    try {
+      await this.player.load(urls);
+    } catch (error) {
+      return this.#showNotes([`Cannot play: ${error.message}. Pick the clip again.`], []);
+    }
+    if (request !== this.#requests || !this.#value) return;
+    const { track } = this.#heard.find((lane) => lane.label === this.#selected);
+    this.player.select(this.#url(track, "wav"), 10 ** (this.#gainDb(track) / 20));
+    this.player.keepOnly(urls);
+    this.#showTransport();
+  }
+
+  #select(label) {
+    this.#selected = label;
+    for (const button of this.#root.querySelectorAll(".take")) button.ariaPressed = button.dataset.label === label;
+    return this.#sound();
+  }
+
+  async #listenTo(label) {
+    await this.#select(label);
+    this.player.play();
+  }
+
+  #seek(seconds, top) {
+    let bottom = 0;
+    const lane = top !== null && this.#value.lanes.find(({ height }) => (bottom += height + this.#value.gap) > top);
+    if (lane?.track) this.#select(lane.label);
+    const { loop } = this.player;
+    if (loop && (seconds < loop.start || seconds > loop.stop)) this.player.setLoop(null);
+    this.player.seek(seconds);
+  }
+
+  #playOrPause() {
+    if (this.player.playing) this.player.pause();
+    else this.#listenTo(this.#selected);
+  }
+
+  #toggleLoop() {
+    const [start, stop] = this.#timeline.zoom ?? [0, this.#value.seconds];
+    this.player.setLoop(this.player.loop ? null : { start, stop });
+  }
+
+  #toggleMatch() {
+    this.#matched = !this.#matched;
+    this.#showView();
+    this.#sound();
+  }
+
+  #setView(view) {
+    if (this.#part(`[data-view="${view}"]`).hidden) return;
+    this.#view = view;
+    this.#showView();
+    this.#sound();
+    this.#timeline.showPictures(this.#pictures());
+  }
+
+  #onKey(event) {
+    const { target } = event;
+    const typing = target.matches("textarea, select, input:not([type=radio], [type=checkbox], [type=range], [readonly])");
+    if (!this.#value || !this.#root.offsetParent || typing || event.ctrlKey || event.metaKey || event.altKey) return;
+    // Someone who tabbed to a control expects Space and the arrows to work that control.
+    const onControl = target.matches("button, input, a") && !focusCameByPointer;
+    const toggle = (view) => () => this.#setView(this.#view === view ? "takes" : view);
+    const actions = { l: () => this.#toggleLoop(), m: () => this.#toggleMatch(), r: toggle("removed"), d: toggle("difference") };
+    if (!onControl) actions[" "] = () => this.#playOrPause();
+    if (!target.matches("input")) {
+      actions.arrowleft = () => this.#seek(this.player.position - 1, null);
+      actions.arrowright = () => this.#seek(this.player.position + 1, null);
+    }
+    this.#heard.slice(0, 10).forEach(({ label }, n) => (actions[(n + 1) % 10] = () => this.#listenTo(label)));
+    const action = actions[event.key.toLowerCase()];
+    if (!action) return;
+    event.preventDefault();
+    action();
+  }
+
+  #showMessage(text, isError) {
+    Object.assign(this.#part(".message"), { hidden: !text, textContent: text ?? "" }).classList.toggle("error", !!isError);
+    this.#part(".body").hidden = !!text;
+  }
+
+  #showNotes(problems, notes) {
+    const item = (className) => (textContent) => make("li", { className, textContent });
+    this.#part(".notes").replaceChildren(...problems.map(item("error")), ...notes.map(item("")));
+  }
+
+  #showView() {
+    for (const button of this.#root.querySelectorAll("[data-view]")) button.ariaPressed = button.dataset.view === this.#view;
+    const isDifference = this.#view === "difference";
+    this.#part(".against").hidden = !isDifference;
+    this.#part(".match").ariaPressed = this.#matched;
+    const { low, high, colours } = this.#value.scales[isDifference ? "change" : "level"];
+    this.#part(".legend .low").textContent = `${isDifference ? "quieter " : ""}${signed(low)}`;
+    this.#part(".legend .high").textContent = `${signed(high)} ${isDifference ? "dB louder" : "dBFS"}`;
+    this.#part(".legend i").style.background = `linear-gradient(to right, ${colours})`;
+    this.#root.style.setProperty("--gap", `${this.#value.gap}px`);
+    this.#root.style.setProperty("--axis", `${this.#value.figure.layout.margin.l}px`);
+    this.#root.style.setProperty("--ticks", `${this.#value.figure.layout.margin.b}px`);
+    this.#part(".heads").replaceChildren(...this.#value.lanes.map((lane) => this.#head(lane)));
+  }
+
+  #head(lane) {
+    const { label, track, height } = lane;
+    const head = make("div", { className: "head" });
+    head.style.height = `${height}px`;
+    const name = make("b", { textContent: label });
+    if (!track) {
+      head.append(make("div", { className: "caption" }, name, make("small", { textContent: lane.detail })));
+      return head;
+    }
+    const removed = this.#isRemoved(track);
+    const gain = Math.abs(this.#gainDb(track)) >= 0.05 ? ` ${signed(this.#gainDb(track), 1)}` : "";
+    const level = track.levelDb === null ? "silent" : `${signed(track.levelDb, 1)}${gain} dB`;
+    const detail = make("small", { textContent: removed ? "what it removed" : level, title: "Active speech level (dBov)" });
+    if (track.colour) detail.prepend(make("i", { style: `background: ${track.colour}` }));
+    const number = this.#heard.indexOf(lane) + 1;
+    const key = make("kbd", { textContent: number <= 10 ? number % 10 : "·" });
+    const button = make("button", { className: "take", ariaPressed: label === this.#selected }, key, name, detail);
+    button.dataset.label = label;
+    button.onclick = () => this.#listenTo(label);
+    const download = `${track.file}${removed ? "_removed" : ""}.wav`;
+    const title = `Download ${download}`;
+    head.append(button, make("a", { href: this.#url(track, "wav"), download, title, ariaLabel: title, innerHTML: DOWNLOAD }));
+    return head;
+  }
+
+  #showTransport() {
+    cancelAnimationFrame(this.#frame);
+    const { playing, position, duration, loop } = this.player;
+    if (playing) this.#frame = requestAnimationFrame(() => this.#showTransport());
+    this.#part(".clock").textContent = `${clock(position)} / ${clock(duration)}`;
+    this.#timeline.showPosition(position);
+    if (this.#shown?.playing === playing && this.#shown.loop === loop) return;
+    this.#shown = { playing, loop };
+    this.#part(".play").classList.toggle("playing", playing);
+    this.#part(".play").ariaLabel = playing ? "Pause" : "Play";
+    this.#part(".loop").ariaPressed = !!loop;
+    this.#timeline.showLoop(loop);
+  }
+}
+
+let focusCameByPointer = false;
+document.addEventListener("pointerdown", () => (focusCameByPointer = true), true);
+document.addEventListener("keydown", (event) => event.key === "Tab" && (focusCameByPointer = false), true);

@@ -1,0 +1,88 @@
+"""The workbench: Gradio's page and the routes that feed it."""
+
+import os
+import threading
+from importlib.resources import files
+from pathlib import Path
+
+import gradio as gr
+from fastapi import FastAPI
+from fastapi.responses import FileResponse
+
+from earbench.app import media
+from earbench.app.clip_picker import MAX_UPLOAD_BYTES
+from earbench.app.compare_tab import compare_tab, warm_up
+
+_STATIC = Path(__file__).parent / "static"
+_HEAD = """
+<link rel="stylesheet" href="static/earbench/workbench.css">
+<link rel="stylesheet" href="static/earbench/deck.css">
+<script src="static/earbench/raw-microphone.js"></script>
+"""
+_MASTHEAD = '<h1 class="masthead"><img src="static/earbench/icon.svg" alt="">earbench</h1>'
+_UPLOAD_LIFETIME = (600, 6 * 3600)  # seconds: how often uploads are swept, and how old they may get
+
+
+def _theme() -> gr.themes.Base:
+    return gr.themes.Base(
+        primary_hue="teal",
+        neutral_hue="zinc",
+        radius_size="sm",
+        spacing_size="md",
+        text_size="md",
+        font=("Inter", "system-ui", "sans-serif"),
+        font_mono=("ui-monospace", "monospace"),
+    ).set(
+        body_background_fill="*neutral_100",
+        body_text_color_subdued="*neutral_500",
+        block_border_width="0px",
+        block_padding="0px",
+        block_background_fill="transparent",
+        block_background_fill_dark="transparent",
+        block_title_text_size="*text_sm",
+        block_title_text_weight="600",
+        input_background_fill="white",
+        input_background_fill_dark="*neutral_900",
+        input_border_width="1px",
+        checkbox_background_color_selected="*primary_600",
+        checkbox_background_color_selected_dark="*primary_600",
+        checkbox_border_color_selected="*primary_600",
+        checkbox_border_color_selected_dark="*primary_600",
+        slider_color="*primary_600",
+    )
+
+
+def create_workbench(uploads: Path) -> FastAPI:
+    # Gradio reads these as it goes. Its default folder is shared by all users of the computer.
+    os.environ.update(GRADIO_TEMP_DIR=str(uploads), GRADIO_ANALYTICS_ENABLED="False")
+    threading.Thread(target=warm_up, daemon=True).start()
+    with gr.Blocks(title="earbench", analytics_enabled=False, fill_width=True, delete_cache=_UPLOAD_LIFETIME) as page:
+        gr.HTML(_MASTHEAD, apply_default_css=False, elem_id="masthead", js_on_load=None)
+        with gr.Tabs(elem_id="tabs"), gr.Tab("Compare"):
+            compare_tab(page)
+
+    app = FastAPI(openapi_url=None)
+    app.include_router(media.router)
+
+    @app.get("/plotly.js")
+    def plotly_script() -> FileResponse:
+        """The Python package's own copy, which is newer than Gradio's."""
+        return FileResponse(
+            str(files("plotly") / "package_data/plotly.min.js"), headers={"Cache-Control": "max-age=86400"}
+        )
+
+    return gr.mount_gradio_app(
+        app,
+        page,
+        "/",
+        theme=_theme(),
+        head=_HEAD,
+        favicon_path=str(_STATIC / "icon.svg"),
+        footer_links=[],
+        max_file_size=MAX_UPLOAD_BYTES,
+        run_history=False,
+        show_error=False,
+        ssr_mode=False,
+        enable_monitoring=False,
+        mcp_server=False,
+    )

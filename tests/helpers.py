@@ -1,0 +1,93 @@
+"""What tests and benchmarks share: the real server, the real command, and some speech."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import soundfile
+
+from earbench.cli.main import main
+
+SOUNDS = Path(__file__).parents[1] / "earbench/evalsets/sounds"
+CHROMIUM_ARGUMENTS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--use-fake-device-for-media-stream",
+    "--use-fake-ui-for-media-stream",
+]
+
+
+def chromium_path():
+    return os.environ.get("EARBENCH_CHROMIUM") or shutil.which("chromium") or shutil.which("chromium-browser")
+
+
+def speech(name="french-1", seconds=None):
+    """Bundled speech, cut or repeated to a length."""
+    signal = soundfile.read(SOUNDS / f"speech/{name}.flac", dtype="float32")[0]
+    return signal if seconds is None else np.resize(signal, round(seconds * 16_000))
+
+
+def noisy(signal, level=0.01, seed=0):
+    return signal + level * np.random.default_rng(seed).standard_normal(len(signal), dtype=np.float32)
+
+
+def write(path, signal, rate=16_000):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, signal, rate, subtype="FLOAT" if path.suffix.lower() == ".wav" else None)
+    return path
+
+
+@dataclass
+class Server:
+    url: str
+    process: subprocess.Popen
+    home: Path
+
+
+@contextmanager
+def running_server(home, *arguments, **environment):
+    """`earbench serve` on a free port, with an empty PATH so that it can find no ffmpeg."""
+    environment = os.environ | {"EARBENCH_HOME": str(home), "EARBENCH_PASSWORD": "sesame", "PATH": ""} | environment
+    command = [sys.executable, "-m", "earbench", "serve", "--port", "0", *arguments]
+    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            port = re.search(r"http://\S+:(\d+)", process.stdout.readline())[1]
+            yield Server(f"http://127.0.0.1:{port}", process, Path(home))
+        finally:
+            process.terminate()
+
+
+class Command:
+    """The command line, run in this process."""
+
+    def __init__(self, capture):
+        self._capture = capture
+
+    def __call__(self, *arguments):
+        self._capture.readouterr()
+        try:
+            self.status = main(list(map(str, arguments)))
+        except SystemExit as stop:
+            self.status = stop.code
+        self.out, self.err = self._capture.readouterr()
+        return self
+
+    def ok(self, *arguments):
+        assert self(*arguments).status == 0, self.err
+        return self.out
+
+    def json(self, *arguments):
+        return json.loads(self.ok(*arguments, "--json"))
+
+    def error(self, *arguments):
+        """The one line that a mistake must end in."""
+        assert self(*arguments).status != 0
+        [line] = self.err.splitlines()
+        return line
