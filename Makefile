@@ -29,3 +29,5 @@ test: lint
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.screen
 	$(BIN)/python -m benchmarks.scoring
+	$(BIN)/python -m benchmarks.listening
+	$(BIN)/python -m benchmarks.gates
