@@ -59,7 +59,12 @@ class ClipPicker:
             self._upload = _file("Recording", f"{prefix}-upload")
         with self.section(lambda task, source: source == "Record"):
             self._recording = gr.Audio(
-                sources=["microphone"], type="filepath", label="Microphone", editable=False, buttons=[]
+                sources=["microphone"],
+                type="filepath",
+                label="Microphone",
+                elem_classes="recorder",
+                editable=False,
+                buttons=[],
             )
         with self.section(lambda task, source: task == "echo" and source in ("Upload", "Record")):
             self._far = _file("Far end", f"{prefix}-far")

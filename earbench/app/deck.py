@@ -70,7 +70,14 @@ def _figure(lanes: Sequence[Lane], heights: Sequence[int], seconds: float) -> Pl
         suffix = "" if number == 1 else str(number)
         axis, own = (_FREQUENCY_AXIS, [{"x": [], "y": []}]) if isinstance(lane, AudioLane) else (lane.axis, lane.traces)
         domain = [max(1 - (top + height) / total, 0), 1 - top / total]
-        layout[f"yaxis{suffix}"] = {"domain": domain, "fixedrange": True, "showgrid": False, "zeroline": False, **axis}
+        layout[f"yaxis{suffix}"] = {
+            "domain": domain,
+            "fixedrange": True,
+            "showgrid": False,
+            "zeroline": False,
+            "ticklabelstandoff": 4,
+            **axis,
+        }
         traces += [{**trace, "yaxis": f"y{suffix}"} for trace in own]
         top += height + _GAP
     return {"data": traces, "layout": layout}

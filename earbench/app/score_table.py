@@ -25,7 +25,8 @@ class _Footnotes:
 
 def _heading(column: Column) -> str:
     arrow, better = ("↑", "higher") if column.higher_is_better else ("↓", "lower")
-    return f'<th scope="col" title="{better} is better">{column.label}<small>{column.unit} {arrow}</small></th>'
+    words = "<br>".join(column.label.split())
+    return f'<th scope="col" title="{better} is better">{words}<small>{column.unit} {arrow}</small></th>'
 
 
 def _change(column: Column, value: float, before: float | None) -> str:
@@ -68,7 +69,7 @@ def score_table(comparison: Comparison, table: Mapping[str, Scores]) -> str:
         cells = [_cell(column, table[name], before.get(column.key), best[column.key], footnotes) for column in columns]
         return "".join(cells) + f'<td class="cost first">{"–" if delay is None else f"{delay:g} ms"}</td>'
 
-    costs = ("Parameters", "MAC/s", "Latency", "Real-time factor")
+    costs = ("Parameters", "MAC/s", "Latency", "Real-time<br>factor")
     label = "Microphone" if comparison.task == "echo" else "Input"
     rows = [
         f'<tr data-system="{INPUT}"><th scope="row">{label}</th>{scored(INPUT)}<td colspan="{len(costs)}"></td></tr>'

@@ -47,6 +47,7 @@ class Clip:
     spans: tuple[Span, ...] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what was changed on the way in, for the user to see
+    transcript: str | None = None  # the words of the wanted speech
 
     @property
     def seconds(self) -> float:
@@ -60,7 +61,7 @@ class Clip:
     def fingerprint(self) -> str:
         """Equal for two clips only if every system and metric treats them alike."""
         signals = [None if signal is None else digest(signal) for signal in (self.input, self.reference, self.far)]
-        return hashlib.sha256(repr((signals, self.spans)).encode()).hexdigest()[:32]
+        return hashlib.sha256(repr((signals, self.spans, self.transcript)).encode()).hexdigest()[:32]
 
 
 @dataclass(frozen=True, eq=False)

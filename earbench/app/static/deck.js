@@ -133,8 +133,10 @@ export class Deck {
 
   #pictures() {
     const base = this.#view === "difference" && this.#heard.find((lane) => lane.label === this.#part(".against select").value);
-    const change = base ? { against: base.track.key } : {};
-    return this.#value.lanes.map(({ track }) => track && ((query) => this.#url(track, "png", { ...change, ...query })));
+    return this.#value.lanes.map((lane) => {
+      const change = base && lane !== base ? { against: base.track.key } : {}; // the base keeps its own spectrogram
+      return lane.track && ((query) => this.#url(lane.track, "png", { ...change, ...query }));
+    });
   }
 
   // Load what this view plays, and hand the selected take to the player.

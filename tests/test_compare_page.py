@@ -1,0 +1,227 @@
+"""The Compare tab in Chromium, on a server that can find no ffmpeg."""
+
+import re
+import shutil
+
+import numpy as np
+import pytest
+import soundfile
+from playwright.sync_api import expect
+
+import earbench
+from earbench.evalsets.bundled import BUNDLED, render
+from earbench.models.cards import SHIPPED
+from tests.helpers import noisy, speech, write
+
+expect.set_options(timeout=60_000)
+DECK = "document.querySelector('#compare-deck .deck')"
+
+
+class Compare:
+    def __init__(self, page, url):
+        self.page, self.deck = page, page.locator("#compare-deck")
+        page.goto(url)
+        self.shows("Input", "dpcrn-small", "log-mmse", "Reference")
+
+    def shows(self, *labels):
+        expect(self.deck.locator(".body:visible .take b")).to_have_text(labels)
+        expect(self.deck.locator(".deck")).to_have_attribute("data-ready", "true")
+
+    def choose(self, *labels):
+        for label in labels:
+            self.page.locator("label:visible").get_by_text(label, exact=True).click()
+
+    def upload(self, path, slot="upload"):
+        box = self.page.locator(f"#compare-{slot}")
+        expect(box).to_be_visible()
+        if box.get_by_label("Clear").count():
+            box.get_by_label("Clear").click()
+        box.locator("input[type=file]").set_input_files(path)
+
+    def player(self, attribute):
+        return self.page.evaluate(f"{DECK}.deck.player.{attribute}")
+
+    def cell(self, system, metric):
+        return self.page.locator(f"#compare-scores tr[data-system='{system}'] td[data-metric={metric}]")
+
+    def download(self, label):
+        with self.page.expect_download() as download:
+            self.deck.locator(".head", has_text=label).locator("a").click()
+        return soundfile.read(download.value.path(), dtype="float32")[0]
+
+    def drag(self, selector, start, stop):
+        box = self.deck.locator(".ruler").bounding_box()
+        y = self.deck.locator(selector).bounding_box()["y"] + 10
+        self.page.mouse.move(box["x"] + start * box["width"], y)
+        self.page.mouse.down()
+        self.page.mouse.move(box["x"] + stop * box["width"], y, steps=3)
+        self.page.mouse.up()
+
+    def pictures(self):
+        return self.page.evaluate(f"{DECK}.querySelector('.plot').layout.images.map(image => image.source)")
+
+
+@pytest.fixture
+def compare(page, server):
+    return Compare(page, server.url)
+
+
+def test_it_opens_on_a_finished_example_whose_sound_and_scores_are_the_real_ones(compare):
+    clip = render(next(iter(BUNDLED["enhance"].values())))
+    take = earbench.run("dpcrn-small", clip)
+    before, after = (earbench.score(output, clip, "pesq").values["pesq"] for output in (clip.input, take))
+    expect(compare.cell("dpcrn-small", "pesq")).to_have_text(f"{after:.2f}{after - before:+.2f}")
+    expect(compare.cell("log-mmse", "dnsmos_ovrl")).to_have_text(re.compile(r"\d\.\d\d"))
+    expect(compare.deck.locator(".plot image[href^='data:image/png']")).to_have_count(4)
+    np.testing.assert_allclose(compare.download("dpcrn-small"), take.audio, atol=1e-6)
+    compare.deck.get_by_text("What was removed").click()
+    np.testing.assert_allclose(compare.download("dpcrn-small"), clip.input - take.audio, atol=1e-6)
+
+
+def test_seeking_switching_looping_and_zooming(compare):
+    page, seconds = compare.page, compare.player("duration")
+    compare.drag(".plot", 0.25, 0.25)
+    assert compare.player("position") == pytest.approx(0.25 * seconds, abs=0.02)
+    page.keyboard.press("3")
+    expect(compare.deck.locator(".take[aria-pressed=true] b")).to_have_text("log-mmse")
+    page.wait_for_function(f"{DECK}.deck.player.position > {0.25 * seconds + 0.1}")
+    compare.drag(".ruler", 0.5, 0.7)
+    assert compare.player("loop") == pytest.approx({"start": 0.5 * seconds, "stop": 0.7 * seconds}, abs=0.02)
+
+    compare.choose("oracle-irm")  # the sound goes on while a system is added
+    compare.shows("Input", "dpcrn-small", "log-mmse", "oracle-irm", "Reference")
+    assert compare.player("playing")
+    assert 0.49 * seconds < compare.player("position") < 0.71 * seconds
+    page.keyboard.press("Space")
+    assert not compare.player("playing")
+
+    compare.drag(".plot", 0.4, 0.6)
+    expect(compare.deck.locator(".plot image")).to_have_count(10)
+    assert float(re.search(r"start=([\d.]+)", compare.pictures()[-1])[1]) == pytest.approx(0.4 * seconds, abs=0.03)
+    compare.drag(".plot", 0.5, 0.5)
+    assert compare.player("position") == pytest.approx(0.5 * seconds, abs=0.03)
+    playhead, ruler = (compare.deck.locator(part).bounding_box() for part in (".playhead", ".ruler"))
+    assert playhead["x"] == pytest.approx(ruler["x"] + ruler["width"] / 2, abs=3)
+    compare.deck.get_by_text("Show whole clip").click()
+    compare.deck.get_by_text("Difference").click()
+    page.wait_for_function(f"{DECK}.querySelector('.plot').layout.images[1].source.includes('against')")
+    assert ["against" in url for url in compare.pictures()] == [False, True, True, True, True]
+
+
+def test_takes_play_at_their_true_level_until_matched(compare, tmp_path):
+    compare.choose("Upload")
+    compare.upload(write(tmp_path / "mix.wav", speech(seconds=2)))
+    compare.upload(write(tmp_path / "quiet.wav", speech(seconds=2) / 2), "reference")
+    expect(compare.cell("input", "pesq")).to_contain_text("4.6")
+    compare.shows("Input", "dpcrn-small", "log-mmse", "Reference")
+    compare.page.evaluate(f"() => {{ {DECK}.deck.player.select = (url, gain) => (window.gain = gain) }}")
+    compare.page.keyboard.press("4")
+    compare.page.wait_for_function("window.gain === 1")
+    compare.deck.get_by_text("Match levels").click()
+    compare.page.wait_for_function("Math.abs(window.gain - 2) < 0.01")
+
+
+def test_a_switch_keeps_the_position_with_no_gap(compare):
+    rendered = compare.page.evaluate("""async () => {
+      const { Player } = await import("/static/earbench/player.js");
+      const urls = [...document.querySelectorAll("#compare-deck .head a")].map((link) => link.href);
+      const context = new OfflineAudioContext(1, 32000, 16000);
+      const player = new Player(context);
+      await player.load(urls);
+      player.select(urls[0]);
+      player.play();
+      context.suspend(1).then(() => { player.select(urls[2]); context.resume(); });
+      return [...(await context.startRendering()).getChannelData(0)];
+    }""")
+    heard = np.trim_zeros(np.array(rendered), "f")
+    first, second = compare.download("Input"), compare.download("log-mmse")
+    start = np.argmax([np.dot(heard[100:8000], first[100 + shift : 8000 + shift]) for shift in range(5)])
+    same_as_first, same_as_second = (
+        np.isclose(heard, take[start:][: len(heard)], atol=1e-6) for take in (first, second)
+    )
+    assert same_as_first[80:15_500].all()
+    assert same_as_second[17_000:].all()
+    assert (~same_as_first & ~same_as_second)[80:].sum() <= 160  # 5 ms out and 5 ms in
+
+
+def test_echo_and_vocoder_clips_can_be_mixed_on_the_spot(compare):
+    compare.choose("Echo", "Mix")
+    compare.shows("Microphone", "gconv-aec", "linear-aec", "Reference", "Far end")
+    expect(compare.cell("gconv-aec", "pesq")).to_have_text(re.compile(r"[2-4]\.\d\d.*\+"))
+    expect(compare.deck.locator(".plot .scatterlayer .trace:has(path)")).to_have_count(2)
+    compare.choose("Double talk")
+    expect(compare.deck.locator(".plot").get_by_text("both")).to_have_count(0)
+    compare.choose("Vocode")
+    compare.shows("Input", "trgconv-vocoder", "trgconv-vocoder-direct", "griffin-lim")
+    expect(compare.cell("griffin-lim", "mel_distance")).to_have_text(re.compile(r"\d\.\d\d"))
+    expect(compare.deck.get_by_text("What was removed")).to_be_hidden()
+    expect(compare.cell("griffin-lim", "si_sdr")).to_have_count(0)
+
+
+def test_every_real_format_opens(compare, data):
+    compare.choose("Upload", "dpcrn-small", "log-mmse", "Echo")  # echo scores are quick, and add a second slot to try
+    compare.upload(data / "formats/good/src16k.wav", "far")
+    compare.choose("gconv-aec", "linear-aec")
+    for path in sorted((data / "formats/good").iterdir()):
+        compare.upload(path)
+        word = re.search(r"\w+", path.stem)[0]
+        expect(compare.deck.locator(".body:visible .head a").first).to_have_attribute(
+            "download", re.compile(f"^{word}")
+        )
+        compare.shows("Microphone", "Far end")
+        assert compare.player("duration") == pytest.approx(3.1, abs=0.11), path
+
+
+def test_the_microphone_records_unprocessed_sound(compare):
+    compare.choose("Record")
+    settings = compare.page.evaluate(
+        "navigator.mediaDevices.getUserMedia({ audio: true }).then(s => s.getTracks()[0].getSettings())"
+    )
+    assert not any(settings[key] for key in ("echoCancellation", "noiseSuppression", "autoGainControl"))
+    compare.page.locator(".recorder:visible .record-button").click()
+    compare.page.wait_for_timeout(1500)
+    compare.page.locator(".recorder:visible .stop-button").click()
+    compare.shows("Input", "dpcrn-small", "log-mmse")
+    assert compare.player("duration") > 0.5
+
+
+def test_bad_uploads_get_a_message_or_a_reason(compare, tmp_path):
+    compare.choose("Upload")
+    (tmp_path / "notes.wav").write_text("not audio")
+    (tmp_path / "empty.wav").touch()
+    for path, message in (
+        (tmp_path / "notes.wav", "^notes.wav is damaged"),
+        (tmp_path / "empty.wav", "^empty.wav is empty"),
+        (write(tmp_path / "nan.wav", np.full(999, np.nan)), "^nan.wav holds samples that are NaN"),
+        (
+            write(tmp_path / "long.flac", np.zeros(8000 * 700), 8000),
+            "^long.flac is longer than the limit of 10 minutes",
+        ),
+    ):
+        compare.upload(path)
+        expect(compare.deck.locator(".message.error")).to_have_text(re.compile(message))
+    for path, reason in (
+        (write(tmp_path / "silent.wav", np.zeros(16_000)), "silent"),
+        (write(tmp_path / "click.wav", np.full(3, 0.5)), "Too short"),
+    ):
+        compare.upload(path)
+        expect(compare.page.locator("#compare-scores ul")).to_contain_text(reason)
+        compare.shows("Input", "dpcrn-small", "log-mmse")
+    compare.upload(write(tmp_path / "mix.wav", noisy(speech(seconds=2))))
+    compare.upload(write(tmp_path / "other.wav", speech("italian-1", 2)), "reference")
+    expect(compare.page.locator("#compare-scores ul")).to_contain_text("does not match the reference")
+
+
+def test_a_failing_system_costs_the_others_nothing_and_names_stay_text(page, server):
+    name = "<img src=x onerror=alert(1)>"
+    broken = shutil.copytree(SHIPPED / "dpcrn-small", server.home / "models" / name)
+    try:
+        (broken / "weights.safetensors").unlink()
+        compare = Compare(page, server.url)
+        compare.choose(name)
+        expect(compare.deck.locator(".notes .error")).to_contain_text(name)
+        expect(page.locator("#compare-scores .failed")).to_contain_text(name)
+        expect(compare.cell("dpcrn-small", "stoi")).to_have_text(re.compile(r"0\.\d{3}"))
+        expect(page.locator("img[src=x]")).to_have_count(0)
+    finally:
+        shutil.rmtree(broken)
