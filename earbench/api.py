@@ -11,11 +11,11 @@ from earbench.audio.errors import InputError
 from earbench.audio.files import as_signal, write_wav
 from earbench.audio.types import Clip, SystemInfo, Take, Talk, Task
 from earbench.evalsets import clips
-from earbench.lab.systems import find_system, list_systems, run_system
+from earbench.lab.systems import add_system, find_system, list_systems, run_system
 from earbench.metrics.base import Subject
 from earbench.metrics.catalogue import Scores, measure, metrics_for, metrics_named
 
-__all__ = ["InputError", "load_clip", "run", "save", "score", "serve", "systems", "train"]
+__all__ = ["InputError", "add_system", "load_clip", "run", "save", "score", "serve", "systems", "train"]
 
 File = str | PathLike[str]
 Audio = File | NDArray[np.floating]  # an array is mono, at 16 kHz, with full scale at 1
@@ -41,7 +41,8 @@ def load_clip(input: Audio, reference: Audio | None = None, far: Audio | None = 
 
 def run(system: str, clip: Clip | Audio) -> Take:
     """A system's output, in `.audio`: aligned with the input and at its true level."""
-    return run_system(find_system(system), clip if isinstance(clip, Clip) else load_clip(clip))
+    clip = clip if isinstance(clip, Clip) else load_clip(clip)
+    return run_system(find_system(system, None if clip.far is None else "echo"), clip)
 
 
 def score(output: Take | Audio, clip: Clip | None = None, metrics: str | Iterable[str] | None = None) -> Scores:

@@ -13,7 +13,7 @@ from earbench.evalsets.bundled import BUNDLED, render
 from earbench.models.cards import SHIPPED
 from tests.helpers import noisy, speech, write
 
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=25_000)
 DECK = "document.querySelector('#compare-deck .deck')"
 
 

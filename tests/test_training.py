@@ -53,7 +53,7 @@ def test_a_killed_run_resumes_to_the_very_same_weights(cli, home):
     arguments = ["train", "dpcrn-small", *FOLDERS, *TINY, "steps=100"]
     cli.ok(*arguments, "name=unbroken")
 
-    eager = "import sys, earbench.training.loop as loop, earbench.cli.main as cli; loop.SAVE_EVERY_SECONDS = 0.2; cli.main()"
+    eager = "from earbench.training import loop; loop.SAVE_EVERY_SECONDS = 0.2; import earbench.__main__"
     with subprocess.Popen([sys.executable, "-c", eager, *map(str, arguments), "name=killed"]) as process:
         while not (home / "models/killed/resume.pt").exists():
             assert process.poll() is None

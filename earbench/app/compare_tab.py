@@ -80,12 +80,16 @@ def compare_tab(page: gr.Blocks) -> None:
 
     def show(values: Values) -> tuple[DeckValue, str]:
         task, state = values[picker.task], values[visit]
-        state.shown = None
+        before, state.shown = state.shown, None
         try:
             clip = picker.clip(values)
         except (InputError, NothingChosen) as reason:
             return deck_message(str(reason), is_error=isinstance(reason, InputError)), ""
-        comparison = compare(task, clip, [info for info in list_systems(task) if info.name in values[systems[task]]])
+        # A user's own system is read afresh for each clip, but not each time another one is ticked.
+        same_clip = before and (before.task, before.clip.fingerprint) == (task, clip.for_task(task).fingerprint)
+        kept = {info.name: info for info in before.systems} if before and same_clip else {}
+        chosen = [kept.get(info.name, info) for info in list_systems(task) if info.name in values[systems[task]]]
+        comparison = compare(task, clip, chosen)
         state.shown = comparison
         value = deck_value(comparison.clip, comparison_lanes(comparison), list(comparison.failures.values()))
         return value, score_table(comparison, known_scores(comparison))

@@ -1,5 +1,6 @@
 """The deck: one player and a stack of lanes on one time axis. Its browser half is static/deck.js."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import asdict
 from typing import Any
@@ -87,24 +88,24 @@ def _track(lane: AudioLane, clip: Clip, input_level: float) -> dict[str, Any]:
     level = active_level_db(lane.signal)
     headroom = -float(decibels(np.abs(lane.signal).max() ** 2))
     return {
-        "key": publish(lane.signal),
+        "key": publish(lane.signal, lane.original),
         "levelDb": None if is_silent(lane.signal) else level,
         "matchDb": min(input_level - level, _MAX_BOOST_DB, max(headroom, 0)),
         "subtractive": lane.subtractive,
         "colour": lane.colour,
-        "file": f"{clip.name}_{lane.label.lower().replace(' ', '-')}",
+        "file": f"{clip.name}_{re.sub(r'[^0-9A-Za-z.+]+', '-', lane.label).strip('-').lower()}",
     }
 
 
 def deck_value(clip: Clip, lanes: Sequence[Lane], problems: Sequence[str] = ()) -> DeckValue:
-    heard = sum(isinstance(lane, AudioLane) for lane in lanes)
-    audio_height = int(np.clip(_STACK_HEIGHT // heard, *_AUDIO_HEIGHTS))
+    heard = [lane for lane in lanes if isinstance(lane, AudioLane)]
+    audio_height = int(np.clip(_STACK_HEIGHT // len(heard), *_AUDIO_HEIGHTS))
     heights = [audio_height if isinstance(lane, AudioLane) else lane.height for lane in lanes]
     input_level = active_level_db(clip.input)
     return {
         "input": publish(clip.input),
         "seconds": clip.seconds,
-        "sampleRate": SAMPLE_RATE,
+        "sampleRate": max([SAMPLE_RATE, *(lane.original.rate for lane in heard if lane.original)]),
         "notes": list(clip.notes),
         "problems": list(problems),
         "scales": {"level": asdict(LEVEL), "change": asdict(CHANGE)},

@@ -8,7 +8,7 @@ import numpy as np
 
 from earbench.audio.align import aligned_to
 from earbench.audio.level import FRAME
-from earbench.audio.types import SAMPLE_RATE, Signal, Span, Talk, fit_length
+from earbench.audio.types import SAMPLE_RATE, Recording, Signal, Span, Talk, fit_length
 from earbench.lab.compare import Comparison
 from earbench.metrics.base import Call
 from earbench.metrics.echo import erle_over_time
@@ -30,6 +30,7 @@ class AudioLane:
     signal: Signal
     colour: str | None = None  # of its line in the plots
     subtractive: bool = False  # whether input minus output is what the system removed
+    original: Recording | None = None  # played in place of the signal
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ def comparison_lanes(comparison: Comparison) -> list[Lane]:
     lanes: list[Lane] = [talk_lane(clip.spans)] if clip.spans else []
     lanes.append(AudioLane("Microphone" if task == "echo" else "Input", clip.input))
     lanes += [
-        AudioLane(name, take.audio, colours.get(name), task != "vocode") for name, take in comparison.takes.items()
+        AudioLane(name, take.audio, colours.get(name), task != "vocode", take.original)
+        for name, take in comparison.takes.items()
     ]
     if clip.reference is not None and clip.reference is not clip.input:
         reference = aligned_to(clip.input, clip.reference)

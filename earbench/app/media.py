@@ -8,37 +8,46 @@ from fastapi import APIRouter, HTTPException, Query, Response
 
 from earbench.app.pictures import CHANGE, LEVEL, levels
 from earbench.audio.files import wav_bytes
-from earbench.audio.types import SAMPLE_RATE, Signal, digest, fit_length
+from earbench.audio.types import SAMPLE_RATE, Recording, Signal, digest, fit_length
 
 _BUDGET_BYTES = 2**30  # 28 takes of ten minutes
 _FOR_EVER = {"Cache-Control": "private, max-age=86400, immutable"}
 Seconds = Annotated[float | None, Query(ge=0, le=86_400)]
 
-_signals: LRUCache[str, Signal] = LRUCache(_BUDGET_BYTES, getsizeof=lambda signal: signal.nbytes)
+_held: LRUCache[str, tuple[Signal, Recording | None]] = LRUCache(
+    _BUDGET_BYTES, getsizeof=lambda held: held[0].nbytes + (held[1].samples.nbytes if held[1] else 0)
+)
 _lock = threading.Lock()
 router = APIRouter(prefix="/media")
 
 
-def publish(signal: Signal) -> str:
+def publish(signal: Signal, original: Recording | None = None) -> str:
     """The key under which the routes below serve this audio. Nobody can guess it without having the audio."""
-    key = digest(signal)
+    key = digest(original.samples if original else signal)
     with _lock:
-        _signals[key] = signal
+        _held[key] = signal, original
     return key
+
+
+def _look_up(key: str) -> tuple[Signal, Recording | None]:
+    with _lock:
+        held = _held.get(key)
+    if held is None:
+        raise HTTPException(404, "This audio is no longer held. Pick the clip again.")
+    return held
 
 
 def _signal(key: str, taken_from: str | None = None) -> Signal:
     """With `taken_from`, what a system removed from that input to make this output."""
-    with _lock:
-        signal = _signals.get(key)
-    if signal is None:
-        raise HTTPException(404, "This audio is no longer held. Pick the clip again.")
+    signal = _look_up(key)[0]
     return signal if taken_from is None else fit_length(_signal(taken_from), len(signal)) - signal
 
 
 @router.get("/{key}.wav")
 def audio(key: str, taken_from: str | None = None) -> Response:
-    return Response(wav_bytes(_signal(key, taken_from)), media_type="audio/wav", headers=_FOR_EVER)
+    original = None if taken_from else _look_up(key)[1]
+    wav = wav_bytes(original.samples, original.rate) if original else wav_bytes(_signal(key, taken_from))
+    return Response(wav, media_type="audio/wav", headers=_FOR_EVER)
 
 
 @router.get("/{key}.png")

@@ -66,6 +66,8 @@ def score_table(comparison: Comparison, table: Mapping[str, Scores]) -> str:
     def scored(name: str) -> str:
         before = {} if name == INPUT else table[INPUT].values
         delay = table[name].delay_ms
+        if name in comparison.takes and comparison.takes[name].delay_ms:
+            delay = (delay or 0) + comparison.takes[name].delay_ms
         cells = [_cell(column, table[name], before.get(column.key), best[column.key], footnotes) for column in columns]
         return "".join(cells) + f'<td class="cost first">{"–" if delay is None else f"{delay:g} ms"}</td>'
 
@@ -76,7 +78,7 @@ def score_table(comparison: Comparison, table: Mapping[str, Scores]) -> str:
     ]
     for info in comparison.systems:
         if take := comparison.takes.get(info.name):
-            facts = (*info.costs().values(), f"{take.real_time_factor:.3f}")
+            facts = (*info.costs().values(), "–" if take.real_time_factor is None else f"{take.real_time_factor:.3f}")
             cells = scored(info.name) + "".join(f'<td class="cost">{fact}</td>' for fact in facts)
         else:
             reason = escape(comparison.failures[info.name])

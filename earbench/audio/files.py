@@ -3,7 +3,6 @@
 import io
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
 import av
@@ -13,10 +12,11 @@ from numpy.typing import ArrayLike, NDArray
 
 from earbench.audio.errors import InputError
 from earbench.audio.types import SAMPLE_RATE, Signal
+from earbench.audio.types import Recording as Recording
 
 MAX_SECONDS = 3600
 MAX_BYTES = 8 * 2**30
-_RATES = range(4_000, 384_001)
+RATES = range(4_000, 384_001)
 # Files that hold integer-scaled samples as floats reach 32,768. Only damage goes beyond that.
 _MAX_SAMPLE = 2.0**16
 # Playlists are left out: they would make FFmpeg open other files and URLs.
@@ -24,20 +24,12 @@ _CONTAINERS = "wav,w64,flac,mp3,ogg,mov,aac,matroska,aiff,caf,nistsphere"
 _HEADER_SLACK = 1.1  # some containers only estimate their duration
 
 
-@dataclass(frozen=True, eq=False)
-class Recording:
-    """Audio at the rate and with the channels of its file."""
-
-    samples: NDArray[np.float32]  # [frames, channels]
-    rate: int
-
-
 def _too_long(path: Path, max_seconds: float) -> InputError:
     return InputError(f"{path} is longer than the limit of {max_seconds / 60:g} minutes; cut it into parts")
 
 
-def _check_values(samples: NDArray[np.floating], source: object) -> None:
-    if not np.abs(samples).max() <= _MAX_SAMPLE:
+def check_values(samples: NDArray[np.floating], source: object) -> None:
+    if not np.abs(samples).max(initial=0) <= _MAX_SAMPLE:
         raise InputError(f"{source} holds samples that are NaN, infinite or far beyond full scale")
 
 
@@ -73,11 +65,11 @@ def read_pieces(path: Path, max_seconds: float = MAX_SECONDS) -> Iterator[Record
             )
         for piece in _decode(path, max_seconds):
             frames += len(piece.samples)
-            if piece.rate not in _RATES:
+            if piece.rate not in RATES:
                 raise InputError(f"{path} has a sample rate of {piece.rate} Hz, outside 4 to 384 kHz")
             if frames > max_seconds * piece.rate:
                 raise _too_long(path, max_seconds)
-            _check_values(piece.samples, path)
+            check_values(piece.samples, path)
             yield piece
     except InputError:
         raise
@@ -121,12 +113,12 @@ def as_signal(samples: ArrayLike) -> Signal:
         raise InputError(
             f"an array must hold up to an hour of mono floats, but this is {array.dtype} of shape {array.shape}"
         )
-    _check_values(array, "the array")
+    check_values(array, "the array")
     return array.astype(np.float32)
 
 
-def wav_bytes(samples: NDArray[np.float32], rate: int = SAMPLE_RATE) -> bytes:
-    """A 32-bit float WAV file, which neither clips a loud take nor rounds a faint one away."""
+def wav_bytes(samples: NDArray[np.float32] | NDArray[np.int16], rate: int = SAMPLE_RATE) -> bytes:
+    """A WAV file of the samples' type. Floats neither clip a loud take nor round a faint one away."""
     from scipy.io import wavfile  # slow to import, and reading has no need of it
 
     file = io.BytesIO()

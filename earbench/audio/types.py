@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from pathlib import Path
 from typing import Literal, NamedTuple, Protocol, get_args
 
 import numpy as np
@@ -28,6 +29,20 @@ def fit_length(signal: Signal, samples: int) -> Signal:
     return signal[:samples] if len(signal) >= samples else np.pad(signal, (0, samples - len(signal)))
 
 
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """Audio at its own rate and with its own channels."""
+
+    samples: NDArray[np.float32]  # [frames, channels]
+    rate: int
+
+    def signal(self) -> Signal:
+        import soxr  # the training loop uses these types where there is no resampler
+
+        mono: Signal = self.samples.mean(axis=1)
+        return mono if self.rate == SAMPLE_RATE else soxr.resample(mono, self.rate, SAMPLE_RATE, "HQ")
+
+
 class Span(NamedTuple):
     """Who talks from one sample up to another."""
 
@@ -48,6 +63,7 @@ class Clip:
     tags: Mapping[str, str] = field(default_factory=dict)
     notes: tuple[str, ...] = ()  # what was changed on the way in, for the user to see
     transcript: str | None = None  # the words of the wanted speech
+    file: Path | None = None  # that the input was read from
 
     @property
     def seconds(self) -> float:
@@ -71,18 +87,20 @@ class Take:
     system: str
     task: Task
     audio: Signal
-    compute_seconds: float
+    compute_seconds: float | None  # None if it was made elsewhere
+    delay_ms: float = 0.0  # found in a user's own system's output, and taken out
+    original: Recording | None = None  # the same audio for playback, if the system's is not 16 kHz mono
 
     @property
-    def real_time_factor(self) -> float:
-        return self.compute_seconds * SAMPLE_RATE / len(self.audio)
+    def real_time_factor(self) -> float | None:
+        return None if self.compute_seconds is None else self.compute_seconds * SAMPLE_RATE / len(self.audio)
 
 
 @dataclass(frozen=True)
 class SystemInfo:
     name: str
     task: Task
-    kind: Literal["trained", "classical", "oracle"]  # an oracle looks at the reference
+    kind: Literal["trained", "classical", "oracle", "own"]  # an oracle looks at the reference
     summary: str
     parameters: int = 0
     macs_per_second: int | None = None  # of the network's layers; None where there is no network
@@ -91,10 +109,11 @@ class SystemInfo:
 
     def costs(self) -> dict[str, str]:
         """Size, work and latency, worded for a table."""
+        unknown = "–" if self.kind == "own" else "offline"
         return {
             "Parameters": _abbreviated(self.parameters),
             "MAC/s": _abbreviated(self.macs_per_second),
-            "Latency": "offline" if self.latency_ms is None else f"{self.latency_ms:g} ms",
+            "Latency": unknown if self.latency_ms is None else f"{self.latency_ms:g} ms",
         }
 
 

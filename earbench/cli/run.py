@@ -5,7 +5,9 @@ from pathlib import Path
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("system", metavar="SYSTEM", help="a name from `earbench systems`")
+    parser.add_argument(
+        "system", metavar="SYSTEM", help="a name from `earbench systems`, file.py:name, an ONNX file, or a+b"
+    )
     parser.add_argument("input", metavar="INPUT", type=Path, help="an audio file, or a folder of them")
     parser.add_argument("-o", "--output", type=Path, required=True, help="a .wav file, or a folder")
     parser.add_argument(
@@ -16,6 +18,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 def execute(arguments: argparse.Namespace) -> None:
     from earbench.lab.run_files import run_files
-    from earbench.lab.systems import find_system
+    from earbench.lab.systems import find_system, ready
 
-    run_files(find_system(arguments.system), arguments.input, arguments.output, arguments.far, arguments.reference)
+    system = ready(find_system(arguments.system, "echo" if arguments.far else None))
+    run_files(system, arguments.input, arguments.output, arguments.far, arguments.reference)

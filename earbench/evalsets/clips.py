@@ -73,4 +73,4 @@ def load_clip(
             spans = talk_spans(fit_length(wanted, len(heard)), played)
         elif talk := talk or _talk_named(name):
             spans = (Span(talk, 0, len(heard)),)
-    return Clip(name, heard, wanted, played, spans, notes=tuple(notes))
+    return Clip(name, heard, wanted, played, spans, notes=tuple(notes), file=input if isinstance(input, Path) else None)

@@ -51,7 +51,7 @@ class _Job(NamedTuple):
 
 @cached(
     LRUCache(_TAKE_CACHE_BYTES, getsizeof=lambda take: take.audio.nbytes),
-    key=lambda info, clip: (info, clip.fingerprint),
+    key=lambda info, clip: (info, clip.fingerprint, clip.name),
     lock=threading.Lock(),
 )
 def cached_take(info: SystemInfo, clip: Clip) -> Take:

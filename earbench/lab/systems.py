@@ -3,15 +3,30 @@
 import difflib
 import logging
 import pkgutil
+import re
 import time
+from dataclasses import replace
 from functools import lru_cache
 from importlib.util import find_spec
 
 import numpy as np
 
 from earbench.audio.errors import InputError
+from earbench.audio.files import RATES
 from earbench.audio.types import TASKS, Clip, System, SystemInfo, Take, Task
+from earbench.lab.own_systems import (
+    InProcess,
+    OwnSystem,
+    checked,
+    own_system,
+    recall,
+    registry,
+    remember,
+    run_own,
+    source_of,
+)
 from earbench.models.cards import checkpoint_folders, describe
+from earbench.models.own.source import Source, Window
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +48,7 @@ _BASELINES = {
 _BASELINE_FUNCTIONS = {info.name: function for function, info in _BASELINES.items()}
 
 
-def list_systems(task: Task | None = None) -> list[SystemInfo]:
-    """Every system that can run here, by task, with trained models first."""
+def _built_in() -> dict[str, SystemInfo]:
     found = []
     for folder in checkpoint_folders().values():
         try:
@@ -42,22 +56,110 @@ def list_systems(task: Task | None = None) -> list[SystemInfo]:
         except InputError as error:
             log.warning("%s", error)
     found += [info for info in _BASELINES.values() if info.name != "webrtc-aec3" or find_spec("pywebrtc_audio")]
+    return {info.name: info for info in found}
+
+
+def _for_task(info: SystemInfo, task: Task | None) -> SystemInfo:
+    """Outputs and code do not say what they are for, so unless the user has said it they serve any task."""
+    is_open = isinstance(info, OwnSystem) and not info.task_is_stated and not info.links and info.task != "echo"
+    return replace(info, task=task) if task and is_open else info
+
+
+def list_systems(task: Task | None = None) -> list[SystemInfo]:
+    """Every system that can run here, by task: trained models, baselines, then the user's own."""
+    built_in = _built_in()
+    found = list(built_in.values())
+    for file in sorted(registry().glob("*.json")):
+        try:
+            found.append(_for_task(recall(file, built_in), task))
+        except InputError as error:
+            log.warning("%s", error)
     return sorted((info for info in found if task in (None, info.task)), key=lambda info: TASKS.index(info.task))
 
 
-def find_system(name: str) -> SystemInfo:
+def find_system(text: str, task: Task | None = None) -> SystemInfo:
+    """A registered name, a folder or zip of outputs, an ONNX file, file.py:name, a command, or several joined by +.
+
+    This can run the user's code, so text from the browser must never come here unchecked.
+    """
     systems = {info.name: info for info in list_systems()}
-    if name in systems:
-        return systems[name]
-    if name == "webrtc-aec3":
+    if text in systems:
+        return _for_task(systems[text], task)
+    if source := source_of(text):
+        return _for_task(own_system(text if source.kind == "command" else text.rstrip("/"), source, None), task)
+    if "+" in text:
+        first, *later = (part.strip() for part in text.split("+"))
+        links = (find_system(first, task), *map(find_system, later))
+        if any(isinstance(link, OwnSystem) and link.source.kind == "outputs" for link in links[1:]):
+            raise InputError("a folder of outputs cannot process audio, so it can only come first in a chain")
+        return own_system(text, Source("chain", text, ""), None, links)
+    if text == "webrtc-aec3":
         raise InputError("webrtc-aec3 needs one more package: pip install pywebrtc-audio")
-    close = difflib.get_close_matches(name.lower(), systems, n=1)
+    if text.endswith(".py"):
+        raise InputError(f"name the function or module too, as in {text}:model")
+    if re.search(r"/|\.(py:|onnx$|zip$)", text):
+        raise InputError(f"{re.sub(r':.*', '', text) if '.py:' in text else text} does not exist, or is not a system")
+    close = difflib.get_close_matches(text.lower(), systems, n=1)
     hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(systems)}"
-    raise InputError(f"no system is called '{name}'; {hint}")
+    raise InputError(f"no system or folder is called '{text}'; {hint}")
+
+
+def check_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}", name):
+        raise InputError(f"'{name}' cannot name a system: use up to 80 letters, digits, dots, dashes and underscores")
+
+
+def is_taken(name: str) -> bool:
+    return name.lower() in {"input", "reference", *_BASELINE_FUNCTIONS, *(info.name.lower() for info in list_systems())}
+
+
+def ready(info: SystemInfo) -> SystemInfo:
+    """Raises if a user's own system cannot be loaded."""
+    if not isinstance(info, OwnSystem):
+        return info
+    links = tuple(map(ready, info.links))
+    return checked(replace(info, links=links, parameters=sum(link.parameters for link in links)) if links else info)
+
+
+def add_system(
+    name: str,
+    text: str,
+    task: Task | None = None,
+    sample_rate: int | None = None,
+    window: Window | None = None,
+    timeout: float | None = None,
+) -> SystemInfo:
+    """Remember one of the user's own systems under a name."""
+    check_name(name)
+    if is_taken(name):
+        raise InputError(f"the name {name} is taken; choose another, or use `earbench systems remove` first")
+    if (sample_rate is not None and sample_rate not in RATES) or (timeout is not None and not 0 < timeout < 1e6):
+        raise InputError(
+            "the sample rate must be from 4000 to 384000 Hz, and the time limit a positive number of seconds"
+        )
+    found = find_system(text, task)
+    if not isinstance(found, OwnSystem):
+        raise InputError(f"{text} is already a system")
+    source = replace(found.source, sample_rate=sample_rate, window=window, timeout=timeout)
+    system = ready(own_system(name, source, task, found.links))
+    assert isinstance(system, OwnSystem)
+    remember(system)
+    return system
+
+
+def remove_system(name: str) -> None:
+    """Forget a name. The files behind it stay."""
+    check_name(name)
+    if not (registry() / f"{name}.json").exists():
+        raise InputError(f"no system was added under the name '{name}'")
+    (registry() / f"{name}.json").unlink()
 
 
 @lru_cache(maxsize=32)
 def load_system(info: SystemInfo) -> System:
+    """In this process. One that wraps a PyTorch module has it as `.network`."""
+    if isinstance(info, OwnSystem):
+        return InProcess(info) if info.source.kind == "python" else lambda clip: run_system(info, clip).audio
     if info.kind == "trained":
         from earbench.models.checkpoints import load_checkpoint  # torch takes a second to import
 
@@ -67,20 +169,29 @@ def load_system(info: SystemInfo) -> System:
 
 
 def check_needs(info: SystemInfo, has_far: bool, has_reference: bool) -> None:
-    if info.task == "echo" and not has_far:
+    if info.task == "echo" and not has_far and not isinstance(info, OwnSystem):
         raise InputError(f"{info.name} needs the far-end signal that the loudspeaker played")
     if info.kind == "oracle" and not has_reference:
         raise InputError(f"{info.name} needs a reference")
 
 
+def _run_chain(chain: OwnSystem, clip: Clip) -> Take:
+    takes: list[Take] = []
+    for link in chain.links:
+        takes.append(run_system(link, replace(clip, input=takes[-1].audio, file=None) if takes else clip))
+    times = [take.compute_seconds for take in takes if take.compute_seconds is not None]
+    seconds, delay = sum(times) if len(times) == len(takes) else None, sum(take.delay_ms for take in takes)
+    return replace(takes[-1], system=chain.name, task=chain.task, compute_seconds=seconds, delay_ms=delay)
+
+
 def run_system(info: SystemInfo, clip: Clip) -> Take:
     check_needs(info, clip.far is not None, clip.reference is not None)
+    if isinstance(info, OwnSystem):
+        return _run_chain(info, clip) if info.links else run_own(info, clip)
     system = load_system(info)
     began = time.perf_counter()
     audio = system(clip)
     elapsed = time.perf_counter() - began
-    if audio.shape != clip.input.shape:
-        raise InputError(f"{info.name} returned {audio.size} samples for an input of {clip.input.size}")
     if not np.isfinite(audio).all():
         raise InputError(f"{info.name} returned samples that are NaN or infinite")
     return Take(info.name, info.task, audio, elapsed)

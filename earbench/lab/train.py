@@ -20,7 +20,7 @@ from earbench.audio.files import read_signal
 from earbench.audio.home import home
 from earbench.audio.level import is_silent
 from earbench.evalsets.folders import audio_files
-from earbench.lab.systems import list_systems
+from earbench.lab.systems import check_name, is_taken
 from earbench.models.cards import CARD, trained_folder
 from earbench.models.checkpoints import save_checkpoint
 from earbench.training.corpus import Corpus, Sources
@@ -102,11 +102,10 @@ def _hardware(device: torch.device) -> str:
 
 def _claim(name: str, fingerprint: str) -> Path:
     """The folder for this run: new, or left by the very same recipe and audio."""
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}", name):
-        raise InputError(f"'{name}' cannot name a system: use up to 80 letters, digits, dots, dashes and underscores")
+    check_name(name)
     folder = trained_folder() / name
     marker = folder / "fingerprint"
-    taken = name in {"input", "reference", *RECIPES} or name in {info.name for info in list_systems()}
+    taken = name in RECIPES or is_taken(name)
     if marker.read_text() != fingerprint if marker.exists() else taken:
         raise InputError(f"the name {name} is taken by another system or run; choose another")
     folder.mkdir(parents=True, exist_ok=True)

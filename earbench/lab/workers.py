@@ -1,6 +1,5 @@
 """Worker processes for scoring. PESQ holds the GIL, so in a thread it would stall a server."""
 
-import os
 from concurrent.futures import Executor
 
 import loky
@@ -9,12 +8,6 @@ _MAX_WORKERS = 8
 _IDLE_SECONDS = 1800
 # One thread each, or the workers' maths libraries would fight over the cores.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-
-def _give_way() -> None:
-    """Scores can wait; the next sound that someone asked for cannot."""
-    if hasattr(os, "nice"):
-        os.nice(5)
 
 
 def worker_count() -> int:
@@ -26,7 +19,5 @@ def workers() -> Executor:
 
     loky's workers do not import the caller's script, so that needs no `__main__` guard.
     """
-    pool: Executor = loky.get_reusable_executor(
-        worker_count(), timeout=_IDLE_SECONDS, initializer=_give_way, env=_ONE_THREAD
-    )
+    pool: Executor = loky.get_reusable_executor(worker_count(), timeout=_IDLE_SECONDS, env=_ONE_THREAD)
     return pool

@@ -37,7 +37,7 @@ class ClusteredEstimate(Estimate):
             return None
         rest = self.error**2 - self.clip_variance
         for more_clips in (False, True):
-            for growth in _GROWTH[_GROWTH <= (50 if more_clips else 10)]:
+            for growth in _GROWTH[(50 if more_clips else 10) >= _GROWTH]:
                 listeners = math.ceil(self.listeners * growth)
                 clips = math.ceil(self.clips * growth) if more_clips else self.clips
                 variance = rest * self.listeners / listeners + self.clip_variance * self.clips / clips

@@ -56,6 +56,7 @@ export class Deck {
   #frame = 0;
   #shown = null; // what the transport's buttons last showed
   #requests = 0;
+  #context = null;
   player = null;
 
   constructor(root) {
@@ -90,8 +91,11 @@ export class Deck {
     }
     this.#value = value.message ? null : value;
     if (!this.#value) return;
-    if (!this.player) {
-      this.player = new Player(new AudioContext({ sampleRate: value.sampleRate }));
+    if (this.#context?.sampleRate !== value.sampleRate) {
+      this.player?.pause();
+      this.#context?.close();
+      this.#context = new AudioContext({ sampleRate: value.sampleRate });
+      this.player = new Player(this.#context);
       this.player.addEventListener("change", () => this.#showTransport());
     }
 

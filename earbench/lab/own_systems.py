@@ -1,0 +1,228 @@
+"""Users' own systems: recognising one from its text, remembering it, and bringing its output into line."""
+
+import hashlib
+import json
+import re
+import threading
+import time
+import uuid
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cachetools import LRUCache, cached
+
+from earbench.audio.align import advanced, estimate_delay
+from earbench.audio.errors import InputError
+from earbench.audio.files import Recording, check_values, read_recording
+from earbench.audio.home import home
+from earbench.audio.types import SAMPLE_RATE, Clip, Signal, SystemInfo, Take, Task, digest, fit_length
+from earbench.evalsets.archives import as_folder
+from earbench.evalsets.folders import Partners
+from earbench.models.own.command import command_words, run_command
+from earbench.models.own.isolation import Isolated, in_one_line
+from earbench.models.own.python_code import PythonModel
+from earbench.models.own.source import Source
+
+# Code may lose or add a frame. Published outputs are often cut to the shorter of microphone and far end.
+_LENGTH_TOLERANCE = {"outputs": 0.5, "python": 0.064, "onnx": 0.064, "command": 0.064}  # seconds
+
+
+@dataclass(frozen=True, kw_only=True)
+class OwnSystem(SystemInfo):
+    """Its version is new at every look-up, so that each use reads the user's files afresh."""
+
+    source: Source
+    links: tuple[SystemInfo, ...] = ()  # of a chain
+    task_is_stated: bool = False
+
+
+def own_system(name: str, source: Source, task: Task | None, links: tuple[SystemInfo, ...] = ()) -> OwnSystem:
+    latencies = [link.latency_ms for link in links if link.latency_ms is not None]
+    return OwnSystem(
+        name=name,
+        task=task or (links[0].task if links else "echo" if "{far}" in source.target else "enhance"),
+        kind="oracle" if any(link.kind == "oracle" for link in links) else "own",
+        summary=f"{source.kind}: {source.target}",
+        parameters=sum(link.parameters for link in links),
+        latency_ms=sum(latencies) if links and len(latencies) == len(links) else None,
+        version=uuid.uuid4().hex,
+        source=source,
+        links=links,
+        task_is_stated=task is not None,
+    )
+
+
+def outputs_source(path: Path) -> Source:
+    """Audio only: this is the one kind that the browser may name."""
+    if not (path.is_dir() or (path.is_file() and path.suffix.lower() == ".zip")):
+        raise InputError(f"{path} is not a folder or a zip file")
+    return Source("outputs", str(path.resolve()), str(Path.cwd()))
+
+
+def source_of(text: str) -> Source | None:
+    """What some text names, if it has the form of a command, code, an ONNX file, or outputs."""
+    here, path = str(Path.cwd()), Path(text).expanduser()
+    if re.search(r"\{(input|output)\}", text):
+        command_words(text)
+        return Source("command", text, here)
+    if code := re.fullmatch(r"(.+\.py):(\w+)", text):
+        path = Path(code[1]).expanduser()
+        return Source("python", f"{path.resolve()}:{code[2]}", here) if path.is_file() else None
+    if path.suffix.lower() == ".onnx" and path.is_file():
+        return Source("onnx", str(path.resolve()), here)
+    return (
+        outputs_source(path) if text and (path.is_dir() or (path.suffix.lower() == ".zip" and path.is_file())) else None
+    )
+
+
+def registry() -> Path:
+    return home() / "systems"
+
+
+def remember(system: OwnSystem) -> None:
+    """One JSON file a system, with the links of a chain written out in full."""
+    registry().mkdir(parents=True, exist_ok=True)
+    partial = registry() / f".{system.name}.partial"
+    partial.write_text(json.dumps({"format": 1, **_record(system)}, indent=1) + "\n", encoding="utf-8")
+    partial.replace(registry() / f"{system.name}.json")
+
+
+def _record(system: SystemInfo) -> dict[str, Any]:
+    if not isinstance(system, OwnSystem):
+        return {"name": system.name}
+    facts = {
+        "name": system.name,
+        "task": system.task if system.task_is_stated else None,
+        "parameters": system.parameters,
+    }
+    return facts | {"source": asdict(system.source), "links": [_record(link) for link in system.links]}
+
+
+def recall(file: Path, built_in: dict[str, SystemInfo]) -> SystemInfo:
+    def from_record(record: dict[str, Any]) -> SystemInfo:
+        if "source" not in record:
+            return built_in[record["name"]]
+        links = tuple(map(from_record, record["links"]))
+        system = own_system(record["name"], Source(**record["source"]), record["task"], links)
+        return replace(system, parameters=record["parameters"])
+
+    try:
+        return from_record(json.loads(file.read_bytes()) | {"name": file.stem})
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged, or names a system that is gone: {error}") from error
+
+
+@cached(LRUCache(6), key=lambda system: system.version, lock=threading.Lock())
+def _process(system: OwnSystem) -> Isolated:
+    return Isolated(system.source)
+
+
+@lru_cache(maxsize=64)
+def _outputs(system: OwnSystem) -> Partners:
+    return Partners(as_folder(Path(system.source.target)), loosely=True)
+
+
+def output_file(system: OwnSystem, clip_file: Path) -> Path:
+    if file := _outputs(system).of(clip_file):
+        return file
+    raise NoOutput(f"{system.name} has no file named like {clip_file.stem}")
+
+
+class NoOutput(InputError):
+    """A folder of outputs lacks a clip. That is no failure of the system, so the clip is left out of comparisons."""
+
+
+def _take(system: OwnSystem, clip: Clip, output: Recording, seconds: float | None) -> Take:
+    """Checked, at 16 kHz, and with its delay against the input taken out."""
+    check_values(output.samples, "its output")
+    signal = output.signal()
+    delay = (estimate_delay(clip.input, signal) if len(signal) else None) or 0
+    excess = min(len(signal) - len(clip.input), len(signal) - delay - len(clip.input), key=abs)
+    if not len(signal) or abs(excess) > _LENGTH_TOLERANCE[system.source.kind] * SAMPLE_RATE:
+        raise InputError(f"it returned {len(signal) / SAMPLE_RATE:.2f} s of audio for an input of {clip.seconds:.2f} s")
+    original = None
+    if (output.rate, output.samples.shape[1]) != (SAMPLE_RATE, 1):
+        scale = output.rate / SAMPLE_RATE
+        channels = [
+            fit_length(advanced(channel, round(delay * scale)), round(len(clip.input) * scale))
+            for channel in output.samples.T
+        ]
+        original = Recording(np.stack(channels, axis=1), output.rate)
+    audio = fit_length(advanced(signal, delay), len(clip.input))
+    return Take(system.name, system.task, audio, seconds, 1000 * delay / SAMPLE_RATE, original)
+
+
+def run_own(system: OwnSystem, clip: Clip) -> Take:
+    """Anything but a chain."""
+    try:
+        seconds: float | None
+        if system.source.kind == "outputs":
+            output, seconds = read_recording(output_file(system, clip.file or Path(f"{clip.name}.wav"))), None
+        elif system.source.kind == "command":
+            began = time.perf_counter()
+            output, seconds = run_command(system.source, clip), time.perf_counter() - began
+        else:
+            output, seconds = _process(system).run(clip)
+        return _take(system, clip, output, seconds)
+    except NoOutput:
+        raise
+    except InputError as error:
+        raise InputError(f"{system.name} failed: {error}") from error
+
+
+def checked(system: OwnSystem) -> OwnSystem:
+    """Load it once, so that a mistake shows before any work is done, and learn its size."""
+    if system.source.kind == "outputs":
+        _outputs(system)
+    elif system.source.kind in ("python", "onnx"):
+        try:
+            return replace(system, parameters=_process(system).load().parameters)
+        except InputError as error:
+            raise InputError(f"{system.name} cannot be loaded: {error}") from error
+    return system
+
+
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def code_version(system: OwnSystem, probe: Clip) -> str:
+    """Equal only while the system would give the same output.
+
+    Code can read weights from anywhere, so beside the files that we know of, this covers what it
+    makes of a probe clip. A system that fails on it, or never repeats itself, is never found unchanged.
+    """
+    source = system.source
+    if source.kind == "command":
+        files = [
+            Path(source.folder, word.rpartition("=")[2]) for word in command_words(source.target) if len(word) < 255
+        ]
+    else:
+        files = [Path(source.target)] * (source.kind == "onnx") + list(map(Path, _process(system).load().imported))
+    try:
+        behaviour = digest(run_own(system, probe).audio)
+    except InputError:
+        behaviour = system.version
+    return repr((replace(source, timeout=None), [file_hash(file) for file in files if file.is_file()], behaviour))
+
+
+class InProcess:
+    """A user's Python model in this process, where hooks on its `network` can see it work."""
+
+    def __init__(self, system: OwnSystem) -> None:
+        self._system = system
+        try:
+            self._model = PythonModel(system.source)
+        except Exception as error:
+            raise InputError(f"{system.name} cannot be loaded: {in_one_line(error)}") from error
+        self.network = self._model.network
+
+    def __call__(self, clip: Clip) -> Signal:
+        try:
+            return _take(self._system, clip, self._model(clip), None).audio
+        except Exception as error:
+            raise InputError(f"{self._system.name} failed: {in_one_line(error)}") from error
