@@ -4,9 +4,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from earbench.api import InputError, add_system, load_clip, run, save, score, serve, systems, train
+    from earbench.api import InputError, add_system, evaluate, load_clip, run, save, score, serve, systems, train
 
-__all__ = ["InputError", "add_system", "load_clip", "run", "save", "score", "serve", "systems", "train"]
+__all__ = ["InputError", "add_system", "evaluate", "load_clip", "run", "save", "score", "serve", "systems", "train"]
 
 
 def __getattr__(name: str) -> object:

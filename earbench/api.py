@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,7 +16,7 @@ from earbench.lab.systems import add_system, find_system, list_systems, run_syst
 from earbench.metrics.base import Subject
 from earbench.metrics.catalogue import Scores, measure, metrics_for, metrics_named
 
-__all__ = ["InputError", "add_system", "load_clip", "run", "save", "score", "serve", "systems", "train"]
+__all__ = ["InputError", "add_system", "evaluate", "load_clip", "run", "save", "score", "serve", "systems", "train"]
 
 File = str | PathLike[str]
 Audio = File | NDArray[np.floating]  # an array is mono, at 16 kHz, with full scale at 1
@@ -23,6 +24,10 @@ Audio = File | NDArray[np.floating]  # an array is mono, at 16 kHz, with full sc
 
 def _source(audio: Audio) -> clips.Source:
     return Path(audio) if isinstance(audio, str | PathLike) else as_signal(audio)
+
+
+def _names(given: str | Iterable[str]) -> list[str]:
+    return given.split(",") if isinstance(given, str) else list(map(str, given))
 
 
 def systems(task: Task | None = None) -> list[SystemInfo]:
@@ -54,9 +59,27 @@ def score(output: Take | Audio, clip: Clip | None = None, metrics: str | Iterabl
         task, signal = output.task, output.audio
     else:
         signal = load_clip(output).input
-    names = metrics.split(",") if isinstance(metrics, str) else metrics
     subject = Subject(signal, clip and clip.for_task(task))
-    return measure(subject, metrics_for(task) if names is None else metrics_named(names))
+    return measure(subject, metrics_for(task) if metrics is None else metrics_named(_names(metrics)))
+
+
+def evaluate(
+    test_set: File,
+    systems: Iterable[str],
+    metrics: str | Iterable[str] | None = None,
+    baseline: str | None = None,
+    task: Task | None = None,
+    scheduler: str | None = None,
+) -> dict[str, Any]:
+    """Score systems on a whole set. Gives what `earbench evaluate --json` prints."""
+    from earbench.evalsets.sets import open_set
+    from earbench.lab.evaluate import plan_by_names, run_with_bar
+    from earbench.lab.evaluation_exports import summary
+
+    evaluation = plan_by_names(
+        open_set(str(test_set)), _names(systems), None if metrics is None else metrics_named(_names(metrics)), task
+    )
+    return summary(run_with_bar(evaluation, scheduler), baseline)
 
 
 def save(take: Take, path: File) -> None:

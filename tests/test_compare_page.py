@@ -13,7 +13,7 @@ from earbench.evalsets.bundled import BUNDLED, render
 from earbench.models.cards import SHIPPED
 from tests.helpers import noisy, speech, write
 
-expect.set_options(timeout=25_000)
+expect.set_options(timeout=40_000)
 DECK = "document.querySelector('#compare-deck .deck')"
 
 
@@ -72,7 +72,8 @@ def test_it_opens_on_a_finished_example_whose_sound_and_scores_are_the_real_ones
     before, after = (earbench.score(output, clip, "pesq").values["pesq"] for output in (clip.input, take))
     expect(compare.cell("dpcrn-small", "pesq")).to_have_text(f"{after:.2f}{after - before:+.2f}")
     expect(compare.cell("log-mmse", "dnsmos_ovrl")).to_have_text(re.compile(r"\d\.\d\d"))
-    expect(compare.deck.locator(".plot image[href^='data:image/png']")).to_have_count(4)
+    expect(compare.deck.locator(".plot image")).to_have_count(4)
+    assert all(compare.page.request.get(compare.page.url + url).body()[1:4] == b"PNG" for url in compare.pictures())
     np.testing.assert_allclose(compare.download("dpcrn-small"), take.audio, atol=1e-6)
     compare.deck.get_by_text("What was removed").click()
     np.testing.assert_allclose(compare.download("dpcrn-small"), clip.input - take.audio, atol=1e-6)

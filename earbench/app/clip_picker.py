@@ -1,7 +1,7 @@
 """The controls that choose a task and a clip."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +12,15 @@ from earbench.audio.errors import InputError
 from earbench.audio.types import TASKS, Clip, Task
 from earbench.evalsets import bundled
 from earbench.evalsets.clips import load_clip
+from earbench.evalsets.entries import Entry
 
 MAX_SECONDS = 600
 MAX_UPLOAD_BYTES = 700 * 2**20  # ten minutes of 96 kHz, 32-bit stereo take 440 MB
 
 Values = Mapping[Component, Any]
 
-_TASK_NAMES = [("Enhance", "enhance"), ("Echo", "echo"), ("Vocode", "vocode")]
+TASK_NAMES = [("Enhance", "enhance"), ("Echo", "echo"), ("Vocode", "vocode")]
+_SOURCES = ["Bundled", "Upload", "Record", "Mix"]
 _TALKERS = [(label, name) for name, label in bundled.TALKERS.items()]
 _WHO_TALKS = [("Not known", ""), ("Far end only", "far"), ("Near end only", "near"), ("Both", "both")]
 
@@ -46,15 +48,17 @@ class ClipPicker:
 
     def __init__(self, prefix: str) -> None:
         self._shown_when: dict[gr.Column, Callable[[Task, str], bool]] = {}
-        self.task = gr.Radio(_TASK_NAMES, value="enhance", label="Task", elem_classes="segments")
-        sources = ["Bundled", "Upload", "Record", "Mix"]
-        self._source = gr.Radio(sources, value="Bundled", label="Clip", elem_classes="segments")
+        self.task = gr.Radio(TASK_NAMES, value="enhance", label="Task", elem_classes="segments")
+        self._source = gr.Radio(_SOURCES, value="Bundled", label="Clip", elem_classes="segments")
 
         self._bundled = {}
         for task in TASKS:
             with self.section(lambda chosen, source, task=task: (chosen, source) == (task, "Bundled")):  # type: ignore[misc]
                 titles = list(bundled.BUNDLED[task])
                 self._bundled[task] = gr.Dropdown(titles, label="Bundled clip", show_label=False, filterable=False)
+        self._entries = gr.State({})  # by name: clips of a set, handed over from another tab
+        with self.section(lambda task, source: source == "Set"):
+            self._entry = gr.Dropdown([], label="Clip of the set", show_label=False, filterable=False)
         with self.section(lambda task, source: source == "Upload"):
             self._upload = _file("Recording", f"{prefix}-upload")
         with self.section(lambda task, source: source == "Record"):
@@ -95,6 +99,7 @@ class ClipPicker:
 
         self.controls: set[Component] = {
             *(self.task, self._source, self._upload, self._recording, self._far, self._talk, self._reference),
+            *(self._entries, self._entry),
             *(*self._bundled.values(), *self._noisy.values(), *self._echo.values()),
         }
 
@@ -116,12 +121,26 @@ class ClipPicker:
             trigger_mode="always_last",
             api_visibility="private",
         )
-        return [control.change for control in self.controls]  # type: ignore[attr-defined]
+        return [control.change for control in self.controls - {self._entries}]  # type: ignore[attr-defined]
+
+    def handing_over(self, task: Task, entries: Sequence[Entry], name: str) -> dict[Component, Any]:
+        """Updates that offer some clips of a set, and choose one."""
+        return {
+            self.task: task,
+            self._source: gr.Radio(choices=[*_SOURCES, "Set"], value="Set"),
+            self._entries: {entry.name: entry for entry in entries},
+            self._entry: gr.Dropdown(choices=[entry.name for entry in entries], value=name),
+        }
 
     def clip(self, values: Values) -> Clip:
         task, source = values[self.task], values[self._source]
         if source == "Bundled":
             return bundled.bundled_clip(task, values[self._bundled[task]])
+        if source == "Set":
+            clip: Clip = values[self._entries][values[self._entry]].load()
+            if clip.seconds > MAX_SECONDS:
+                raise InputError(f"{clip.name} is longer than the {MAX_SECONDS // 60} minutes that the browser takes")
+            return clip
         if source == "Mix":
             scene, fields = (bundled.EchoScene, self._echo) if task == "echo" else (bundled.NoisyMix, self._noisy)
             return bundled.render(scene(**{name: values[control] for name, control in fields.items()}))

@@ -1,8 +1,8 @@
 """The Compare tab: a clip, some systems, the deck and the scores."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import gradio as gr
@@ -11,22 +11,13 @@ from earbench.app.clip_picker import ClipPicker, NothingChosen, Values
 from earbench.app.deck import DeckValue, deck_component, deck_message, deck_value
 from earbench.app.lanes import comparison_lanes
 from earbench.app.score_table import score_table
+from earbench.app.systems_picker import FIRST_CHOICE, QUIET, fresh_system_choices, systems_picker
 from earbench.audio.errors import InputError
-from earbench.audio.types import TASKS, Task
+from earbench.audio.types import TASKS, SystemInfo, Task
 from earbench.evalsets.bundled import BUNDLED, render
 from earbench.lab.compare import Comparison, compare, known_scores, score_progressively
+from earbench.lab.evaluate import Evaluation
 from earbench.lab.systems import list_systems
-
-_FIRST_CHOICE = {
-    "dpcrn-small",
-    "log-mmse",
-    "gconv-aec",
-    "linear-aec",
-    "trgconv-vocoder",
-    "trgconv-vocoder-direct",
-    "griffin-lim",
-}
-_QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 
 
 @dataclass
@@ -34,20 +25,17 @@ class _Visit:
     """One browser tab's state."""
 
     shown: Comparison | None = None
+    guests: dict[str, SystemInfo] = field(default_factory=dict)  # handed over by another tab, by name
 
 
 def warm_up() -> None:
     """Load the models and scorers, and finish the example that the page opens on."""
     for task in TASKS:
         clip = render(next(iter(BUNDLED[task].values())))
-        comparison = compare(task, clip, [info for info in list_systems(task) if info.name in _FIRST_CHOICE])
+        comparison = compare(task, clip, [info for info in list_systems(task) if info.name in FIRST_CHOICE])
         if task == "enhance":
             deck_value(clip, comparison_lanes(comparison))
             list(score_progressively(comparison))
-
-
-def _system_choices(task: Task) -> list[str]:
-    return [info.name for info in list_systems(task)]
 
 
 def _scores(visit: _Visit) -> Iterator[Any]:
@@ -63,52 +51,59 @@ def _scores(visit: _Visit) -> Iterator[Any]:
             yield score_table(comparison, table)
 
 
-def compare_tab(page: gr.Blocks) -> None:
-    visit = gr.State(_Visit())
-    with gr.Row(elem_classes="bench"):
-        with gr.Column(scale=0, min_width=290, elem_classes="controls"):
-            picker = ClipPicker("compare")
-            systems = {}
-            for task in TASKS:
-                with picker.section(lambda chosen, source, task=task: chosen == task):  # type: ignore[misc]
-                    names = _system_choices(task)
-                    ticked = [name for name in names if name in _FIRST_CHOICE]
-                    systems[task] = gr.CheckboxGroup(names, value=ticked, label="Systems", elem_classes="systems")
-        with gr.Column(elem_classes="results"):
-            deck = deck_component("compare-deck")
-            table = gr.HTML(apply_default_css=False, elem_id="compare-scores", js_on_load=None)
+class CompareTab:
+    def __init__(self, page: gr.Blocks) -> None:
+        self._visit = gr.State(_Visit())
+        with gr.Row(elem_classes="bench"):
+            with gr.Column(scale=0, min_width=290, elem_classes="controls"):
+                self._picker = ClipPicker("compare")
+                self._systems: dict[Task, gr.CheckboxGroup] = {}
+                for task in TASKS:
+                    with self._picker.section(lambda chosen, source, task=task: chosen == task):  # type: ignore[misc]
+                        self._systems[task] = systems_picker(task)
+            with gr.Column(elem_classes="results"):
+                deck = deck_component("compare-deck")
+                table = gr.HTML(apply_default_css=False, elem_id="compare-scores", js_on_load=None)
 
-    def show(values: Values) -> tuple[DeckValue, str]:
-        task, state = values[picker.task], values[visit]
-        before, state.shown = state.shown, None
+        self.controls = {*self._picker.controls, *self._systems.values(), self._visit}
+        gr.on(
+            [page.load, *self._picker.connect(), *(group.change for group in self._systems.values())],
+            self._show,
+            self.controls,
+            [deck, table],
+            trigger_mode="always_last",
+            concurrency_limit=4,
+            show_progress="minimal",
+            show_progress_on=deck,
+            api_visibility="private",
+        ).success(_scores, self._visit, table, trigger_mode="multiple", concurrency_limit=16, **QUIET)
+        page.load(fresh_system_choices, None, list(self._systems.values()), **QUIET)
+
+    def handing_over(self, values: Values, evaluation: Evaluation, clips: Sequence[str], chosen: str) -> dict[Any, Any]:
+        """Updates to `controls` that open a clip of an evaluation with its systems."""
+        visit, task = values[self._visit], evaluation.task
+        visit.guests = {info.name: info for info in evaluation.systems}
+        entries = {entry.name: entry for entry in evaluation.set.entries}
+        choices = list(dict.fromkeys([*(info.name for info in list_systems(task)), *visit.guests]))
+        return self._picker.handing_over(task, [entries[clip] for clip in clips], chosen) | {
+            self._systems[task]: gr.CheckboxGroup(choices=choices, value=list(visit.guests))
+        }
+
+    def _show(self, values: Values) -> tuple[DeckValue, str]:
+        task, visit = values[self._picker.task], values[self._visit]
+        before, visit.shown = visit.shown, None
         try:
-            clip = picker.clip(values)
+            clip = self._picker.clip(values).for_task(task)
         except (InputError, NothingChosen) as reason:
             return deck_message(str(reason), is_error=isinstance(reason, InputError)), ""
+        offered = {info.name: info for info in list_systems(task)}
+        offered |= {name: info for name, info in visit.guests.items() if name not in offered}
         # A user's own system is read afresh for each clip, but not each time another one is ticked.
-        same_clip = before and (before.task, before.clip.fingerprint) == (task, clip.for_task(task).fingerprint)
-        kept = {info.name: info for info in before.systems} if before and same_clip else {}
-        chosen = [kept.get(info.name, info) for info in list_systems(task) if info.name in values[systems[task]]]
-        comparison = compare(task, clip, chosen)
-        state.shown = comparison
-        value = deck_value(comparison.clip, comparison_lanes(comparison), list(comparison.failures.values()))
+        if before and (before.task, before.clip.fingerprint) == (task, clip.fingerprint):
+            offered |= {info.name: info for info in before.systems}
+        comparison = compare(
+            task, clip, [info for name, info in offered.items() if name in values[self._systems[task]]]
+        )
+        visit.shown = comparison
+        value = deck_value(clip, comparison_lanes(comparison), list(comparison.failures.values()))
         return value, score_table(comparison, known_scores(comparison))
-
-    gr.on(
-        [page.load, *picker.connect(), *(group.change for group in systems.values())],
-        show,
-        {*picker.controls, *systems.values(), visit},
-        [deck, table],
-        trigger_mode="always_last",
-        concurrency_limit=4,
-        show_progress="minimal",
-        show_progress_on=deck,
-        api_visibility="private",
-    ).success(_scores, visit, table, trigger_mode="multiple", concurrency_limit=16, **_QUIET)
-    # A model that was trained since the server started appears on the next page load.
-    page.load(
-        lambda: [gr.CheckboxGroup(choices=_system_choices(task)) for task in TASKS],
-        None,
-        list(systems.values()),
-        **_QUIET,
-    )

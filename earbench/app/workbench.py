@@ -11,12 +11,14 @@ from fastapi.responses import FileResponse
 
 from earbench.app import media
 from earbench.app.clip_picker import MAX_UPLOAD_BYTES
-from earbench.app.compare_tab import compare_tab, warm_up
+from earbench.app.compare_tab import CompareTab, warm_up
+from earbench.app.evaluate_tab import EvaluateTab
 
 _STATIC = Path(__file__).parent / "static"
 _HEAD = """
 <link rel="stylesheet" href="static/earbench/workbench.css">
 <link rel="stylesheet" href="static/earbench/deck.css">
+<link rel="stylesheet" href="static/earbench/evaluation.css">
 <script src="static/earbench/raw-microphone.js"></script>
 """
 _MASTHEAD = '<h1 class="masthead"><img src="static/earbench/icon.svg" alt="">earbench</h1>'
@@ -58,8 +60,11 @@ def create_workbench(uploads: Path) -> FastAPI:
     threading.Thread(target=warm_up, daemon=True).start()
     with gr.Blocks(title="earbench", analytics_enabled=False, fill_width=True, delete_cache=_UPLOAD_LIFETIME) as page:
         gr.HTML(_MASTHEAD, apply_default_css=False, elem_id="masthead", js_on_load=None)
-        with gr.Tabs(elem_id="tabs"), gr.Tab("Compare"):
-            compare_tab(page)
+        with gr.Tabs(elem_id="tabs") as tabs:
+            with gr.Tab("Compare", id="compare"):
+                compare = CompareTab(page)
+            with gr.Tab("Evaluate") as tab:
+                EvaluateTab(tab, tabs, compare, uploads)
 
     app = FastAPI(openapi_url=None)
     app.include_router(media.router)

@@ -1,5 +1,6 @@
 """Reading and writing audio files. PyAV brings its own FFmpeg, so none need be installed."""
 
+import hashlib
 import io
 import itertools
 from collections.abc import Iterator
@@ -106,6 +107,11 @@ def read_signal(path: Path, max_seconds: float = MAX_SECONDS) -> Signal:
     return read_converted(path, max_seconds)[0]
 
 
+def file_hash(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
 def as_signal(samples: ArrayLike) -> Signal:
     """A caller's own 16 kHz samples, held to the same checks as a file's."""
     array = np.asarray(samples)
@@ -124,6 +130,13 @@ def wav_bytes(samples: NDArray[np.float32] | NDArray[np.int16], rate: int = SAMP
     file = io.BytesIO()
     wavfile.write(file, rate, samples)
     return file.getvalue()
+
+
+def compact_wav_bytes(samples: NDArray[np.float32], rate: int) -> bytes:
+    """16-bit, which every tool reads, unless that would clip."""
+    steps = np.round(samples * 2**15)
+    fits = steps.min() >= -(2**15) and steps.max() < 2**15
+    return wav_bytes(steps.astype(np.int16) if fits else samples, rate)
 
 
 def write_wav(path: Path, signal: Signal) -> None:

@@ -3,15 +3,16 @@
 import argparse
 import logging
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
 from earbench.audio.errors import InputError
-from earbench.cli import run, score, serve, systems, train
+from earbench.cli import evaluate, run, score, serve, systems, train
 
 # Each module has `declare(parser)` and `execute(arguments)`, and its docstring is its help.
-COMMANDS = {"serve": serve, "systems": systems, "run": run, "score": score, "train": train}
+COMMANDS = {"serve": serve, "systems": systems, "run": run, "score": score, "evaluate": evaluate, "train": train}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -37,6 +38,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if arguments.command != "train":
         # The models are too small to gain from threads, which crawl when the cores are shared.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
+    # Unwind on a polite kill too, so that temporary files and child processes are cleaned up.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     log = logging.getLogger("earbench")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)

@@ -5,6 +5,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 from earbench.audio.errors import InputError
@@ -30,7 +31,8 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def _print_scores(files: Sequence["ScoredFile"], columns: Sequence["Column"]) -> None:
-    from earbench.lab.score_files import by_folder, fair_means
+    from earbench.lab.leaderboard import comparable
+    from earbench.lab.score_files import by_folder
 
     rows = [["File", "delay_ms", *(column.key for column in columns)]]
     files_by_remark = defaultdict(list)
@@ -47,14 +49,13 @@ def _print_scores(files: Sequence["ScoredFile"], columns: Sequence["Column"]) ->
         for remark, paths in files_by_remark.items()
     ]
     folders = by_folder(files)
-    means = [fair_means(folders, column) for column in columns]
-    for folder in folders:
-        cells = [
-            f"{m[folder].value:.{c.digits}f} (n={m[folder].clips})" if m else "-"
-            for c, m in zip(columns, means, strict=True)
+    shared = {column: comparable(folders, column) for column in columns}
+    for folder, clips in folders.items():
+        means = [
+            f"{fmean(v[folder].values()):.{c.digits}f} (n={len(v[folder])})" if v else "-" for c, v in shared.items()
         ]
-        rows.append([f"mean of {folder}", "", *cells])
-        if failures := max((mean[folder].failures for mean in means if mean), default=0):
+        rows.append([f"mean of {folder}", "", *means])
+        if failures := sum(bool(scores.failed) for scores in clips.values()):
             remarks.append(f"{folder}: {failures} unusable output(s) count as the worst score in the means")
     print_table(rows)
     if remarks:

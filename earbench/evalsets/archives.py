@@ -1,55 +1,64 @@
-"""Zip files, unpacked once into the user's folder so that they can be read like any other."""
+"""Zip files from users, which may try to leave their folder or to fill the disk."""
 
 import hashlib
 import shutil
 import tempfile
 import zipfile
 import zlib
-from pathlib import Path, PurePosixPath
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path, PureWindowsPath
 
 from earbench.audio.errors import InputError
 from earbench.audio.home import home
-from earbench.evalsets.folders import AUDIO_SUFFIXES
 
+MAX_MEMBERS = 50_000
 MAX_UNPACKED_BYTES = 20 * 2**30
-MAX_MEMBERS = 200_000
-_MAX_RATIO, _RATIO_FROM_BYTES = 200, 2**28  # audio packs to a half at best, and a few silent files to nearly nothing
-_KEPT_SUFFIXES = AUDIO_SUFFIXES | {".csv", ".tsv", ".txt"}
+_MAX_RATIO, _RATIO_FROM_BYTES = 100, 64 * 2**20  # audio and tables shrink far less, unless they are small
 
 
-def _members(archive: zipfile.ZipFile, file: Path) -> list[zipfile.ZipInfo]:
-    members = [member for member in archive.infolist() if Path(member.filename).suffix.lower() in _KEPT_SUFFIXES]
-    for member in members:
-        member.filename = member.filename.replace("\\", "/")  # as some Windows tools write them
-        if member.filename.startswith("/") or ".." in PurePosixPath(member.filename).parts:
-            raise InputError(f"{file} holds a path that leads out of its folder: {member.filename}")
-    size = sum(member.file_size for member in members)  # zipfile never unpacks more than a member states
-    if len(members) > MAX_MEMBERS or size > min(
-        MAX_UNPACKED_BYTES, max(_MAX_RATIO * file.stat().st_size, _RATIO_FROM_BYTES)
-    ):
-        limits = f"{MAX_MEMBERS:,} files, {MAX_UNPACKED_BYTES >> 30} GiB or {_MAX_RATIO} times its size"
-        raise InputError(f"{file} unpacks to more than the limit of {limits}; unpack it yourself and give the folder")
-    return members
+@contextmanager
+def checked_zip(file: Path, max_bytes: int) -> Iterator[zipfile.ZipFile]:
+    """The stated sizes can be trusted, since `zipfile` reads no further than them."""
+    try:
+        with zipfile.ZipFile(file) as archive:
+            members = archive.infolist()
+            size = sum(member.file_size for member in members)
+            if len(members) > MAX_MEMBERS:
+                raise InputError(f"{file.name} holds more than {MAX_MEMBERS:,} files")
+            if size > min(max_bytes, max(_MAX_RATIO * file.stat().st_size, _RATIO_FROM_BYTES)):
+                raise InputError(
+                    f"{file.name} would unpack to {size >> 20:,} MiB; the limit is {max_bytes >> 20:,} MiB, "
+                    f"and {_MAX_RATIO} times the file's own size"
+                )
+            for member in members:
+                path = PureWindowsPath(member.filename)  # which knows both kinds of slash
+                if path.anchor or ".." in path.parts:
+                    raise InputError(f"{file.name} holds {member.filename!r}, which points outside it")
+                if member.flag_bits & 1 or member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+                    raise InputError(f"{file.name} is encrypted or unusually compressed; zip it again plainly")
+            yield archive
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{file.name} is damaged, or is not the kind of file that its name says") from error
 
 
 def as_folder(path: Path) -> Path:
-    """The path itself, unless it is a zip file: then the folder of its audio and tables."""
+    """The path itself, unless it is a zip file: then the folder that it is unpacked to, once."""
     if path.suffix.lower() != ".zip" or not path.is_file():
         return path
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = _members(archive, path)
-            listing = repr([(member.filename, member.file_size, member.CRC) for member in members])
-            folder = home() / "unpacked" / hashlib.sha256(listing.encode()).hexdigest()[:16]
-            if not folder.exists():
-                folder.parent.mkdir(parents=True, exist_ok=True)
-                partial = Path(tempfile.mkdtemp(dir=folder.parent, prefix="."))
-                try:
-                    archive.extractall(partial, members)
-                    if not folder.exists():  # another process may have been quicker
-                        partial.rename(folder)
-                finally:
-                    shutil.rmtree(partial, ignore_errors=True)
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError) as error:
-        raise InputError(f"{path} is damaged, locked with a password, or not a zip file") from error
+    with checked_zip(path, MAX_UNPACKED_BYTES) as archive:
+        members = archive.infolist()
+        listing = repr([(member.filename, member.file_size, member.CRC) for member in members])
+        folder = home() / "unpacked" / hashlib.sha256(listing.encode()).hexdigest()[:16]
+        if not folder.exists():
+            folder.parent.mkdir(parents=True, exist_ok=True)
+            partial = Path(tempfile.mkdtemp(dir=folder.parent, prefix="."))
+            try:
+                for member in members:
+                    member.filename = member.filename.replace("\\", "/")  # as some Windows tools write them
+                archive.extractall(partial, members)
+                if not folder.exists():  # another process may have been quicker
+                    partial.rename(folder)
+            finally:
+                shutil.rmtree(partial, ignore_errors=True)
     return folder

@@ -51,11 +51,11 @@ def _batch(signal: Signal) -> Tensor:
     return torch.tensor(signal)[None]
 
 
-def _noise(name: str, samples: int) -> Tensor:
+def _noise(name: str, samples: int, seed: int = 0) -> Tensor:
     if name in _COLOURS:
-        white = np.random.default_rng(0).standard_normal(samples, dtype=np.float32)
+        white = np.random.default_rng(seed).standard_normal(samples, dtype=np.float32)
         return simulate.coloured(_batch(white), _COLOURS[name])
-    return _batch(np.resize(sound(f"noise/{name}"), samples))
+    return _batch(np.resize(np.roll(sound(f"noise/{name}"), seed * 7919), samples))
 
 
 def _room(name: str, position: str = "a") -> Tensor:
@@ -89,6 +89,7 @@ class NoisyMix:
     noise: str
     snr_db: float
     room: str | None = None
+    seed: int = 0  # picks the stretch of noise
 
     @property
     def title(self) -> str:
@@ -99,7 +100,7 @@ class NoisyMix:
         speech = _batch(sound(f"speech/{self.talker}"))
         if self.room:
             speech = simulate.convolve(speech, _room(self.room))
-        noise = simulate.below(_noise(self.noise, speech.shape[1]), speech, self.snr_db)
+        noise = simulate.below(_noise(self.noise, speech.shape[1], self.seed), speech, self.snr_db)
         tags = {"noise": self.noise, "snr_db": f"{self.snr_db:g}", "room": self.room or "none"}
         return Clip(
             f"{self.talker}-{self.noise}-{self.snr_db:g}dB", *_within_full_scale(speech + noise, speech), tags=tags
@@ -118,6 +119,7 @@ class EchoScene:
     path: PathChange = "steady"
     double_talk: bool = True
     ser_db: float = 0  # near-end speech over echo, each while it sounds
+    only: Literal["far", "near"] | None = None  # leaves the other end silent
 
     @property
     def title(self) -> str:
@@ -149,7 +151,8 @@ class EchoScene:
     def clip(self) -> Clip:
         samples = _SCENE_SECONDS * SAMPLE_RATE
         far, talk = fit_length(sound(f"speech/{self.far}"), samples), sound(f"speech/{self.near}")
-        start = int((_NEAR_JOINS if self.double_talk else _NEAR_ANSWERS) * SAMPLE_RATE)
+        far, talk = far * (self.only != "near"), talk * (self.only != "far")
+        start = 0 if self.only else int((_NEAR_JOINS if self.double_talk else _NEAR_ANSWERS) * SAMPLE_RATE)
         near = fit_length(np.pad(talk, (start, 0)), samples)
         # Both talkers are stored at one active level, so the far end's own energy gives the ratio.
         echo = simulate.below(self.echo_of(far), _batch(far), self.ser_db)

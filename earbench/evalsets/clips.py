@@ -30,7 +30,7 @@ def talk_spans(near: Signal, far: Signal, echo_delay: int = 0) -> tuple[Span, ..
     return tuple(spans)
 
 
-def _talk_named(name: str) -> Talk | None:
+def talk_named(name: str) -> Talk | None:
     letters = re.sub("[^a-z]", "", name.lower())
     return next((talk for word, talk in _TALK_IN_NAME.items() if word in letters), None)
 
@@ -71,6 +71,6 @@ def load_clip(
         played = fit_length(played, len(heard))
         if wanted is not None and not talk:
             spans = talk_spans(fit_length(wanted, len(heard)), played)
-        elif talk := talk or _talk_named(name):
+        elif talk := talk or talk_named(name):
             spans = (Span(talk, 0, len(heard)),)
     return Clip(name, heard, wanted, played, spans, notes=tuple(notes), file=input if isinstance(input, Path) else None)

@@ -1,6 +1,5 @@
 """Users' own systems: recognising one from its text, remembering it, and bringing its output into line."""
 
-import hashlib
 import json
 import re
 import threading
@@ -16,7 +15,7 @@ from cachetools import LRUCache, cached
 
 from earbench.audio.align import advanced, estimate_delay
 from earbench.audio.errors import InputError
-from earbench.audio.files import Recording, check_values, read_recording
+from earbench.audio.files import Recording, check_values, file_hash, read_recording
 from earbench.audio.home import home
 from earbench.audio.types import SAMPLE_RATE, Clip, Signal, SystemInfo, Take, Task, digest, fit_length
 from earbench.evalsets.archives import as_folder
@@ -183,11 +182,6 @@ def checked(system: OwnSystem) -> OwnSystem:
         except InputError as error:
             raise InputError(f"{system.name} cannot be loaded: {error}") from error
     return system
-
-
-def file_hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
 def code_version(system: OwnSystem, probe: Clip) -> str:

@@ -1,12 +1,10 @@
 """Scoring files and folders of outputs, and averaging the scores fairly."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
-from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -16,7 +14,7 @@ from earbench.audio.types import Talk
 from earbench.evalsets.clips import load_clip
 from earbench.evalsets.folders import Partners, audio_files, distinct_stems, stem_key
 from earbench.lab.workers import workers
-from earbench.metrics.base import Column, Metric, Subject
+from earbench.metrics.base import Metric, Subject
 from earbench.metrics.catalogue import Scores, measure
 
 log = logging.getLogger(__name__)
@@ -31,12 +29,6 @@ class ScoredFile:
     far: Path | None
     scores: Scores = field(default_factory=Scores)
     error: str | None = None  # why it, or a partner, could not be read
-
-
-class Mean(NamedTuple):
-    value: float
-    clips: int
-    failures: int  # of those counted, how many stand at the worst score
 
 
 def _score(metrics: Sequence[Metric], talk: Talk | None, job: ScoredFile) -> ScoredFile:
@@ -89,27 +81,8 @@ def score_files(
     return list(tqdm(workers().map(score, jobs), total=len(jobs), unit="file", leave=False, disable=None))
 
 
-def fair_means(systems: Mapping[str, Mapping[object, Scores]], column: Column) -> dict[str, Mean]:
-    """Each system's mean over the clips that all of them have. Empty if there is none.
-
-    A silent or broken output counts as the worst score, or failing would improve a system's mean.
-    """
-    key = column.key
-    usable = [{clip for clip, s in clips.items() if key in s.values or key in s.failed} for clips in systems.values()]
-    common = set.intersection(*usable) if usable else set()
-    return {
-        name: Mean(
-            fmean(clips[clip].values.get(key, column.worst) for clip in common),
-            len(common),
-            sum(key in clips[clip].failed for clip in common),
-        )
-        for name, clips in systems.items()
-        if common
-    }
-
-
 def by_folder(files: Sequence[ScoredFile]) -> dict[str, dict[object, Scores]]:
-    """The scores of each folder's clips, in the form that `fair_means` takes."""
+    """The scores of each folder's clips, by the part of their paths that other folders may share."""
     folders: dict[str, dict[object, Scores]] = {}
     for scored in files:
         if scored.folder:

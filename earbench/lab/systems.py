@@ -113,6 +113,15 @@ def is_taken(name: str) -> bool:
     return name.lower() in {"input", "reference", *_BASELINE_FUNCTIONS, *(info.name.lower() for info in list_systems())}
 
 
+def with_timeout(info: SystemInfo, seconds: float) -> SystemInfo:
+    if not 0 < seconds < 1e6:
+        raise InputError("the time limit must be a positive number of seconds")
+    if not isinstance(info, OwnSystem):
+        return info
+    links = tuple(with_timeout(link, seconds) for link in info.links)
+    return replace(info, source=replace(info.source, timeout=seconds), links=links)
+
+
 def ready(info: SystemInfo) -> SystemInfo:
     """Raises if a user's own system cannot be loaded."""
     if not isinstance(info, OwnSystem):
@@ -133,15 +142,14 @@ def add_system(
     check_name(name)
     if is_taken(name):
         raise InputError(f"the name {name} is taken; choose another, or use `earbench systems remove` first")
-    if (sample_rate is not None and sample_rate not in RATES) or (timeout is not None and not 0 < timeout < 1e6):
-        raise InputError(
-            "the sample rate must be from 4000 to 384000 Hz, and the time limit a positive number of seconds"
-        )
+    if sample_rate is not None and sample_rate not in RATES:
+        raise InputError("the sample rate must be from 4000 to 384000 Hz")
     found = find_system(text, task)
     if not isinstance(found, OwnSystem):
         raise InputError(f"{text} is already a system")
-    source = replace(found.source, sample_rate=sample_rate, window=window, timeout=timeout)
-    system = ready(own_system(name, source, task, found.links))
+    source = replace(found.source, sample_rate=sample_rate, window=window)
+    system: SystemInfo = own_system(name, source, task, found.links)
+    system = ready(system if timeout is None else with_timeout(system, timeout))
     assert isinstance(system, OwnSystem)
     remember(system)
     return system

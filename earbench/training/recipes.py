@@ -72,7 +72,7 @@ RECIPES = {
             "vocode",
             "Gated vocoder: makes the waveform in one pass, with no phase iteration",
             VocoderConfig("direct", channels=(160, 96, 64), upsampling=(4, 4), blocks=(2, 3, 3), fft=64),
-            steps=20_000,
+            steps=12_000,
             seconds=0.768,
             learning_rate=3e-3,
         ),

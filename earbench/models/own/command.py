@@ -6,11 +6,10 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-import numpy as np
 import psutil
 
 from earbench.audio.errors import InputError
-from earbench.audio.files import Recording, read_recording, wav_bytes
+from earbench.audio.files import Recording, compact_wav_bytes, read_recording
 from earbench.audio.types import SAMPLE_RATE, Clip
 from earbench.models.own.source import Source, feed
 
@@ -27,13 +26,6 @@ def command_words(line: str) -> list[str]:
     return words
 
 
-def _wav(signal: np.typing.NDArray[np.float32], rate: int) -> bytes:
-    """16-bit, which every tool reads, unless that would clip."""
-    steps = np.round(signal * 2**15)
-    fits = steps.min() >= -(2**15) and steps.max() < 2**15
-    return wav_bytes(steps.astype(np.int16) if fits else signal, rate)
-
-
 def _end_with_children(process: psutil.Popen) -> None:
     for victim in [*process.children(recursive=True), process]:
         victim.kill()
@@ -48,7 +40,7 @@ def run_command(source: Source, clip: Clip) -> Recording:
         folder = Path(scratch)
         for name, signal in (("input", heard), ("far", far)):
             if signal is not None:
-                (folder / f"{name}.wav").write_bytes(_wav(signal, rate))
+                (folder / f"{name}.wav").write_bytes(compact_wav_bytes(signal, rate))
         words = [_PLACEHOLDER.sub(lambda m: str(folder / f"{m[1]}.wav"), word) for word in command_words(source.target)]
         with (folder / "log").open("wb") as log:
             try:

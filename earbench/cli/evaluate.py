@@ -1,0 +1,100 @@
+"""Score systems on a whole test set, and say which is better. A repeated or resumed run computes only what is new."""
+
+import argparse
+import logging
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from earbench.cli.printing import print_json, print_table
+
+if TYPE_CHECKING:
+    from earbench.lab.leaderboard import Leaderboard
+
+log = logging.getLogger(__name__)
+_CLIPS_SHOWN, _PROBLEMS_SHOWN = 3, 20
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    sets = "sim-noise, sim-reverb, sim-echo, sim-car or sim-speech"
+    parser.add_argument("set", metavar="SET", help=f"a folder, a zip file, a CSV manifest, or {sets}")
+    parser.add_argument(
+        "--systems", default="", help="names, folders of outputs, file.py:name or ONNX files, with commas"
+    )
+    parser.add_argument("--metrics", help="as for `earbench score` (default: the task's)")
+    parser.add_argument("--baseline", metavar="SYSTEM", help="compare with this one only (default: every pair)")
+    parser.add_argument(
+        "--task", choices=("enhance", "echo", "vocode"), help="default: told by the set and the systems"
+    )
+    parser.add_argument(
+        "--export", metavar="FILE", type=Path, action="append", default=[], help="a .csv, .tex or .html file to write"
+    )
+    parser.add_argument("--timeout", metavar="SECONDS", type=float, help="for one of your own systems on one clip")
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="run on this Dask cluster")
+    parser.add_argument("--json", action="store_true", help="print JSON in place of tables")
+
+
+def _print_board(board: "Leaderboard", baseline: str | None) -> None:
+    from earbench.lab.leaderboard import with_interval
+
+    lead, columns = board.column(), board.columns
+    means = [[row, *(with_interval(board.mean(row, c), c) for c in columns)] for row in board.ranked(lead)]
+    counts = ["(clips)", *(str(board.mean(board.rows[0], c).n) for c in columns)]
+    print_table([[board.evaluation.set.name, *(c.key for c in columns)], *means, counts])
+    for key, reason in board.reasons().items():
+        print(f"No {key}: {reason}")
+    for row in board.rows:
+        if failures := max(board.failures(row, column) for column in columns):
+            print(f"{row} failed on {failures} clip(s), which count as the worst score")
+
+    for tag, values in board.by_tag(lead).items():
+        print()
+        rows = [
+            [row, *(f"{means[row].mean:.{lead.digits}f}" for means in values.values())] for row in board.ranked(lead)
+        ]
+        print_table([[f"{lead.key} by {tag}", *values], *rows])
+    if len(board.rows) > 1:
+        a, b = board.rivals(lead)
+        print("\nPaired by clip, with 95% intervals and Holm's correction:")
+        for column in columns:
+            for pair in board.pairs(column, baseline):
+                if column == lead or {pair.a, pair.b} == {a, b}:
+                    print(f"  {column.key}: {pair.sentence()}")
+        print()
+        worst = [
+            [c.clip, f"{c.a:.{lead.digits}f}", f"{c.b:.{lead.digits}f}"]
+            for c in board.contrasts(lead, a, b)[::-1][:_CLIPS_SHOWN]
+        ]
+        print_table([[f"{lead.key} where {a} fares worst", a, b], *worst])
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from earbench.app.report import check_export, export
+    from earbench.evalsets.sets import open_set
+    from earbench.lab.evaluate import plan_by_names, run_with_bar
+    from earbench.lab.evaluation_exports import summary
+    from earbench.lab.leaderboard import check_baseline
+    from earbench.metrics.catalogue import metrics_named
+
+    metrics = None if arguments.metrics is None else metrics_named(arguments.metrics.split(","))
+    for file in arguments.export:
+        check_export(file)
+    evaluation = plan_by_names(
+        open_set(arguments.set), arguments.systems.split(","), metrics, arguments.task, arguments.timeout
+    )
+    baseline = arguments.baseline and arguments.baseline.rstrip("/")
+    check_baseline(evaluation.rows, baseline)
+    for note in evaluation.set.notes:
+        log.warning("%s", note)
+
+    board = run_with_bar(evaluation, arguments.scheduler)
+    problems = list(dict.fromkeys(f"{clip}: {reason}" for (_, clip), reason in evaluation.problems.items()))
+    for problem in problems[:_PROBLEMS_SHOWN]:
+        log.warning("%s", problem)
+    if len(problems) > _PROBLEMS_SHOWN:
+        log.warning("and %d more problems, which --json and --export FILE.csv list", len(problems) - _PROBLEMS_SHOWN)
+    if arguments.json:
+        print_json(summary(board, baseline))
+    else:
+        _print_board(board, baseline)
+    for file in arguments.export:
+        export(board, file, baseline)

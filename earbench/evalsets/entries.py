@@ -1,0 +1,83 @@
+"""A test set: a list of clips that are read only when they are needed."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from earbench.audio.files import file_hash
+from earbench.audio.types import Clip, Talk, Task, fit_length
+from earbench.evalsets.clips import load_clip, talk_named
+
+if TYPE_CHECKING:
+    from earbench.evalsets.bundled import Scene
+
+MAX_CLIPS = 200_000
+
+
+@dataclass(frozen=True)
+class FileEntry:
+    name: str
+    input: Path
+    reference: Path | None = None
+    far: Path | None = None
+    tags: Mapping[str, str] = field(default_factory=dict)
+    talk: Talk | None = None
+    transcript: str | None = None
+    fit_reference: bool = False  # whether the reference must first be brought to its level in the input
+
+    @property
+    def file(self) -> Path:
+        """What an output made elsewhere is named after."""
+        return self.input
+
+    def key(self) -> str:
+        """Changes with the content of any of its files."""
+        files = [path and file_hash(path) for path in (self.input, self.reference, self.far)]
+        return repr((files, self.talk or talk_named(self.input.stem), self.transcript, self.fit_reference))
+
+    def load(self) -> Clip:
+        clip = load_clip(self.input, self.reference, self.far, self.talk)
+        reference = clip.reference
+        if self.fit_reference and reference is not None:
+            reference = fit_length(reference, len(clip.input))
+            reference = reference * np.float32(reference @ clip.input / (reference @ reference + 1e-12))
+        return replace(clip, name=self.name, reference=reference, tags=self.tags, transcript=self.transcript)
+
+    def for_vocoders(self) -> "FileEntry":
+        """A vocoder is tested on the clean speech."""
+        return FileEntry(self.name, self.reference or self.input, tags=self.tags, transcript=self.transcript)
+
+
+@dataclass(frozen=True)
+class SceneEntry:
+    name: str
+    scene: "Scene"
+    tags: Mapping[str, str]
+
+    @property
+    def file(self) -> Path:
+        return Path(f"{self.name}.wav")
+
+    def key(self) -> str:
+        return self.load().fingerprint
+
+    def load(self) -> Clip:
+        return replace(self.scene.clip(), name=self.name, tags=self.tags)
+
+    def for_vocoders(self) -> "SceneEntry":
+        return self
+
+
+Entry = FileEntry | SceneEntry
+
+
+@dataclass(frozen=True)
+class EvalSet:
+    name: str
+    entries: tuple[Entry, ...]
+    task: Task | None  # None if the clips could serve a denoiser or a vocoder
+    has_reference: bool
+    notes: tuple[str, ...] = ()  # what was left out, and why

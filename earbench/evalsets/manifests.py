@@ -1,0 +1,81 @@
+"""A table that lists a test set: a row for each clip. Columns with no known meaning become tags."""
+
+import re
+from pathlib import Path
+
+from earbench.audio.errors import InputError
+from earbench.audio.types import TALKS, Talk
+from earbench.evalsets.clips import talk_named
+from earbench.evalsets.entries import FileEntry
+from earbench.evalsets.tables import column_key, read_table
+
+_HEADINGS = {
+    "input": ("input", "noisy", "mic", "microphone", "mix", "mixture", "degraded", "audio", "wav", "file", "path"),
+    "reference": ("reference", "ref", "clean", "target", "near", "nearend"),
+    "far": ("far", "farend", "lpb", "loopback"),
+    "name": ("name", "id", "clip", "utt", "utterance"),
+    "transcript": ("transcript", "transcription", "text"),
+    "talk": ("talk",),
+}
+_FILES = ("input", "reference", "far")
+
+
+def _columns(header: list[str]) -> dict[str, int]:
+    """The place of each role's column: that of its first known heading, with or without `_path` or `_file`."""
+    keys = [re.sub(r"(?<=.)(filepath|filename|path|file|wav)$", "", column_key(heading)) for heading in header]
+    places = {role: [keys.index(name) for name in names if name in keys] for role, names in _HEADINGS.items()}
+    return {role: found[0] for role, found in places.items() if found}
+
+
+def _tag(text: str) -> str:
+    """So that 5, 5.0 and 5,0 are one value."""
+    return f"{float(text.replace(',', '.')):g}" if re.fullmatch(r"[+-]?\d{1,4}[.,]\d{1,2}", text) else text
+
+
+def _talk(text: str, where: str) -> Talk | None:
+    talk = next((talk for talk in TALKS if talk == text.lower()), None) or talk_named(text)
+    if text and not talk:
+        raise InputError(f"{where}: talk must be far, near or both, not '{text}'")
+    return talk
+
+
+def manifest_entries(file: Path) -> list[FileEntry]:
+    """Paths start from the manifest's own folder."""
+    header, rows = read_table(file, lambda header: len(_columns(header)))
+    columns = _columns(header)
+    if "input" not in columns:
+        raise InputError(f"{file.name} needs a column called input or noisy; it has {', '.join(header)}")
+    keys = [column_key(heading) for heading in header]
+    if twice := [header[place] for place, key in enumerate(keys) if key and key in keys[:place]]:
+        raise InputError(f"{file.name} has two columns called {twice[0]}")
+    tags = {heading.lower(): place for place, heading in enumerate(header) if heading and place not in columns.values()}
+
+    entries: dict[str, FileEntry] = {}
+    spellings: dict[tuple[str, str], str] = {}  # so that Babble and babble are one value
+    for line, row in rows:
+        where, cells = f"{file.name}, line {line}", {role: row[place] for role, place in columns.items()}
+        if not cells["input"]:
+            raise InputError(f"{where}: the {header[columns['input']]} cell is empty")
+        paths = {
+            role: file.parent / Path(cells[role].replace("\\", "/")).expanduser() for role in _FILES if cells.get(role)
+        }
+        for path in paths.values():
+            if len(path.name.encode()) > 255 or not path.is_file():
+                raise InputError(f"{where}: {path} does not exist")
+        name = cells.get("name") or Path(cells["input"].replace("\\", "/")).with_suffix("").as_posix()
+        if name in entries:
+            raise InputError(f"{where}: {name} is listed twice")
+        values = {tag: _tag(row[place]) for tag, place in tags.items() if row[place]}
+        values = {tag: spellings.setdefault((tag, value.casefold()), value) for tag, value in values.items()}
+        talk = _talk(cells.get("talk", ""), where)
+        values |= {"talk": talk} if talk else {}
+        entries[name] = FileEntry(
+            name,
+            paths["input"],
+            paths.get("reference"),
+            paths.get("far"),
+            values,
+            talk,
+            cells.get("transcript") or None,
+        )
+    return list(entries.values())

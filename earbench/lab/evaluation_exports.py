@@ -1,0 +1,86 @@
+"""A leaderboard as JSON, CSV and LaTeX."""
+
+import csv
+import io
+from typing import Any
+
+from earbench.evalsets.latex import as_latex_text, booktabs
+from earbench.evalsets.tables import as_spreadsheet_text
+from earbench.lab.leaderboard import Leaderboard, with_interval
+from earbench.metrics.catalogue import columns_of
+from earbench.stats.intervals import Estimate
+
+
+def _figures(estimate: Estimate) -> dict[str, Any]:
+    return {"mean": estimate.mean, "ci95": estimate.ci95, "n": estimate.n}
+
+
+def summary(board: Leaderboard, baseline: str | None = None) -> dict[str, Any]:
+    evaluation = board.evaluation
+    return {
+        "set": evaluation.set.name,
+        "task": evaluation.task,
+        "clips": len(evaluation.set.entries),
+        "summary": [
+            {
+                "system": row,
+                "metric": column.key,
+                **_figures(board.mean(row, column)),
+                "failed": board.failures(row, column),
+            }
+            for row in board.rows
+            for column in board.columns
+        ],
+        "pairs": [
+            {"metric": column.key, "a": pair.a, "b": pair.b, "difference": pair.difference.mean}
+            | {"ci95": pair.difference.ci95, "n": pair.difference.n, "p": pair.difference.p, "p_holm": pair.p_holm}
+            | {"settled": pair.is_settled}
+            for column in board.columns
+            for pair in board.pairs(column, baseline)
+        ],
+        "tags": [
+            {"tag": tag, "value": value, "system": row, "metric": column.key, **_figures(estimate)}
+            for column in board.columns
+            for tag, values in board.by_tag(column).items()
+            for value, estimates in values.items()
+            for row, estimate in estimates.items()
+        ],
+        "problems": [{"system": row, "clip": clip, "reason": why} for (row, clip), why in evaluation.problems.items()],
+        "missing": board.reasons(),
+    }
+
+
+def clips_csv(board: Leaderboard) -> str:
+    """A line for each system and clip. A score that is missing is empty, with its reason in the last column."""
+    evaluation, file = board.evaluation, io.StringIO()
+    tags = list(dict.fromkeys(tag for entry in evaluation.set.entries for tag in entry.tags))
+    keys = [column.key for column in columns_of(evaluation.metrics)]
+    lines: list[list[Any]] = [["system", "clip", *tags, "delay_ms", *keys, "missing"]]
+    for row in board.rows:
+        for entry in evaluation.set.entries:
+            scores = evaluation.scores[row][entry.name]
+            reasons = "; ".join(dict.fromkeys(scores.missing.values()))
+            lines.append(
+                [row, entry.name, *map(entry.tags.get, tags), scores.delay_ms, *map(scores.values.get, keys), reasons]
+            )
+    # Text is always quoted, or a spreadsheet that splits at semicolons could find a formula inside it.
+    writer = csv.writer(file, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+    writer.writerows([as_spreadsheet_text(cell) if isinstance(cell, str) else cell for cell in line] for line in lines)
+    return file.getvalue()
+
+
+def latex_table(board: Leaderboard) -> str:
+    """Needs the booktabs package."""
+    arrows = {True: r"$\uparrow$", False: r"$\downarrow$"}
+    headings = [f"{as_latex_text(column.label)} {arrows[column.higher_is_better]}" for column in board.columns]
+    rows = []
+    for row in board.rows:
+        cells = [with_interval(board.mean(row, column), column).replace("±", r"\pm") for column in board.columns]
+        cells = [
+            rf"$\mathbf{{{cell}}}$" if board.best(c) == row else f"${cell}$"
+            for cell, c in zip(cells, board.columns, strict=True)
+        ]
+        rows.append([as_latex_text(row), *cells])
+    counts = ["Clips", *(str(board.mean(board.rows[0], column).n) for column in board.columns)]
+    caption = rf"Means on {as_latex_text(board.evaluation.set.name)}, with 95\% intervals over clips."
+    return booktabs(caption, ["System", *headings], [*rows, counts])
