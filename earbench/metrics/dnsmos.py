@@ -4,28 +4,36 @@ The networks read windows of 9.01 s, one every second. Clips under 17 s get the 
 `speechmos` takes, and so its numbers. It skips parts of longer clips, which here are covered whole.
 """
 
-from collections.abc import Callable, Iterator
-from functools import cache
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.lib.stride_tricks import sliding_window_view
 
+from earbench.audio.spectrum import mel_power
 from earbench.audio.types import SAMPLE_RATE, Signal
 from earbench.metrics.base import Column, Metric, Result, Subject, Unscorable
-from earbench.metrics.predictors import mel_features, model_bytes, session
+from earbench.metrics.predictors import Array, model_bytes, scaled_levels, session
 
-Array = NDArray[np.float32]
+Stage = Callable[[Array], Array]
 
-_WINDOW = 144_160  # samples
-_FRAMES, _FRAMES_A_SECOND = 900, 100
-_REACH = 4  # frames on each side that reach an output of the four large 3 × 3 convolutions
-_CHUNK = 200  # frames that go through them at once, which keeps their activations small
+_WINDOW, _HOP = 144_160, 160  # samples
+_FRAMES, _BINS = 900, 161
 _GROUP = 60  # windows whose shared activations are held at once
 _MIN_SECONDS = 0.5
 
-# Tensors at which the P.835 graph is cut into spectrum, large convolutions, and the rest.
-_CUTS = ("input_1", "adjusted_input6", "mos_estimator_logpow/conv2d_3/Relu:0_pooling0", "Identity:0")
+# Tensors at which the P.835 graph is cut into the stages of `_P835`.
+_CUTS = (
+    "mos_estimator_logpow/concat:0",
+    "adjusted_input6",
+    "mos_estimator_logpow/conv2d_3/Relu:0_pooling0",
+    "mos_estimator_logpow/max_pooling2d/MaxPool_1_conv0",
+    "Identity:0",
+)
+_LARGE_LAYERS = ("conv2d", "conv2d_1", "conv2d_2", "conv2d_3")
+_EDGE = 2  # rows at each end of a convolution stage's output that a window's padding reaches
 # The published mapping from the network's outputs to opinion scores, highest power first.
 _CALIBRATION = {
     "dnsmos_sig": (-0.08397278, 1.22083953, 0.0052439),
@@ -34,15 +42,25 @@ _CALIBRATION = {
 }
 
 
-def _function(model: bytes) -> Callable[[Array], Array]:
+class _P835(NamedTuple):
+    spectrum: Stage
+    large: Stage  # four convolutions, which are nearly all of the cost, and a pooling of frames in twos
+    small: Stage  # one more convolution, and another such pooling
+    finish: Stage
+    large_inside: Stage  # faster than `large`, but wrong at the edges
+
+
+def _function(model: bytes) -> Stage:
     runner = session(model)
     name = runner.get_inputs()[0].name
     return lambda x: runner.run(None, {name: x})[0]
 
 
 @cache
-def _p835_stages() -> list[Callable[[Array], Array]]:
+def _p835_network() -> _P835:
     import onnx
+
+    from earbench.metrics.winograd import Layer, PooledConvolutions
 
     whole = onnx.shape_inference.infer_shapes(onnx.load_from_string(model_bytes("dnsmos_models/sig_bak_ovr.onnx")))
     stages = []
@@ -52,48 +70,60 @@ def _p835_stages() -> list[Callable[[Array], Array]]:
         for end in (*stage.graph.input, *stage.graph.output):
             end.type.tensor_type.ClearField("shape")  # so that any number of frames will do
         stages.append(_function(stage.SerializeToString()))
-    return stages
+    weights = {tensor.name: onnx.numpy_helper.to_array(tensor) for tensor in whole.graph.initializer}
+    layers = [Layer(weights[f"{name}/kernel:0"], weights[f"{name}/bias:0"]) for name in _LARGE_LAYERS]
+    return _P835._make([*stages, PooledConvolutions(layers, _BINS)])
 
 
 @cache
-def _p808() -> Callable[[Array], Array]:
+def _p808_network() -> Stage:
     return _function(model_bytes("dnsmos_models/model_v8.onnx"))
 
 
-def _p835(signal: Signal, starts: range) -> Iterator[Array]:
-    """Raw scores for windows one second apart.
-
-    The large convolutions are nearly all of the cost, and overlapping windows share their output.
-    They run once over the signal, and again only at each window's edges, where it is padded.
-    """
-    spectrum_of, convolve, finish = _p835_stages()
-    spectra = [spectrum_of(signal[None, start : start + _WINDOW]) for start in starts]
-    spectrum = np.concatenate([part[:, :, :_FRAMES_A_SECOND] for part in spectra[:-1]] + spectra[-1:], axis=2)
-    rows = _REACH // 2  # the convolutions end by pooling frames in twos
-    chunks = []
-    for frame in range(0, spectrum.shape[2], _CHUNK):
-        margin = min(frame, _REACH)
-        chunk = convolve(spectrum[:, :, frame - margin : frame + _CHUNK + _REACH])
-        chunks.append(chunk[:, :, margin // 2 :][:, :, : _CHUNK // 2])
-    shared = np.concatenate(chunks, axis=2)
-    for number, own in enumerate(spectra):
-        window = shared[:, :, number * _FRAMES_A_SECOND // 2 :][:, :, : _FRAMES // 2].copy()
-        window[:, :, :rows] = convolve(own[:, :, : 2 * _REACH])[:, :, :rows]
-        window[:, :, -rows:] = convolve(own[:, :, -2 * _REACH :])[:, :, -rows:]
-        yield finish(window)[0]
+def _outputs(stage: Stage, windows: Iterable[Array], shared: Array, rows_a_second: int) -> Iterator[Array]:
+    """A convolution stage's output for each window: a stretch of the shared one, with the edges done again."""
+    for number, window in enumerate(windows):
+        output = shared[:, :, number * rows_a_second :][:, :, : window.shape[2] // 2].copy()
+        output[:, :, :_EDGE] = stage(window[:, :, : 4 * _EDGE])[:, :, :_EDGE]
+        output[:, :, -_EDGE:] = stage(window[:, :, -4 * _EDGE :])[:, :, -_EDGE:]
+        yield output
 
 
-def _windows(signal: Signal) -> tuple[Signal, list[range]]:
-    """The signal, repeated if it is short, and runs of window starts."""
+def _p835(signal: Signal) -> Iterator[Array]:
+    """Raw scores for windows one second apart. Where they overlap, the convolutions run only once."""
+    network = _p835_network()
+    spectrum = network.spectrum(sliding_window_view(signal, 2 * _HOP)[None, ::_HOP].copy())
+    large = network.large_inside(spectrum)
+    windows: Iterable[Array] = (
+        spectrum[:, :, frame : frame + _FRAMES] for frame in range(0, spectrum.shape[2] - _FRAMES + 1, 100)
+    )
+    windows = _outputs(network.large, windows, large, rows_a_second=50)
+    windows = _outputs(network.small, windows, network.small(large), rows_a_second=25)
+    return (network.finish(window)[0] for window in windows)
+
+
+def _p808(signal: Signal) -> Iterator[Array]:
+    """Scores for windows one second apart. Each is scaled to its own peak, so they share only the spectrum."""
+    mel = partial(mel_power, size=2 * _HOP + 1, hop=_HOP, bands=120)
+    shared = mel(signal)
+    for start in range(0, len(signal) - _WINDOW + 1, SAMPLE_RATE):
+        window = signal[start : start + _FRAMES * _HOP]
+        first, last = mel(window[: 2 * _HOP])[:1], mel(window[-2 * _HOP :])[-1:]  # these reach into the padding
+        power = np.concatenate([first, shared[start // _HOP :][1 : _FRAMES - 1], last])
+        yield _p808_network()(scaled_levels(power)[None])
+
+
+def _stretches(signal: Signal) -> list[Signal]:
+    """Parts of the signal, which is repeated if it is short. Each is filled exactly by windows one second apart."""
     if len(signal) >= 17 * SAMPLE_RATE:
-        last = len(signal) - _WINDOW
-        starts = range(0, last + 1, SAMPLE_RATE)
-        tail = [range(last, last + 1)] if last % SAMPLE_RATE else []
-        return signal, [starts[first : first + _GROUP] for first in range(0, len(starts), _GROUP)] + tail
+        steps, rest = divmod(len(signal) - _WINDOW, SAMPLE_RATE)
+        starts = range(0, steps * SAMPLE_RATE + 1, SAMPLE_RATE)
+        groups = (starts[first : first + _GROUP] for first in range(0, len(starts), _GROUP))
+        return [signal[group[0] : group[-1] + _WINDOW] for group in groups] + ([signal[-_WINDOW:]] if rest else [])
     while len(signal) < _WINDOW:
         signal = np.tile(signal, 2)
     count = min(max(len(signal) // SAMPLE_RATE - 9, 1), 7)
-    return signal, [range(0, count * SAMPLE_RATE, SAMPLE_RATE)]
+    return [signal[: (count - 1) * SAMPLE_RATE + _WINDOW]]
 
 
 def _measure(subject: Subject) -> Result:
@@ -101,13 +131,10 @@ def _measure(subject: Subject) -> Result:
         raise Unscorable(f"too short: needs at least {_MIN_SECONDS:g} s")
     signal = subject.audible_output()
     peak = float(np.abs(signal).max())
-    signal, runs = _windows(signal / np.float32(max(peak, 1)))
-    raw = np.array([scores for starts in runs for scores in _p835(signal, starts)], dtype=float)
+    stretches = _stretches(signal / np.float32(max(peak, 1)))
+    raw = np.array([scores for stretch in stretches for scores in _p835(stretch)], dtype=float)
     values = {key: float(np.polyval(curve, raw[:, n]).mean()) for n, (key, curve) in enumerate(_CALIBRATION.items())}
-    features = (
-        mel_features(signal[start : start + _WINDOW - 160], 321, 160, 120) for starts in runs for start in starts
-    )
-    values["dnsmos_p808"] = float(np.mean([_p808()(window[None]) for window in features]))
+    values["dnsmos_p808"] = float(np.mean([score for stretch in stretches for score in _p808(stretch)]))
     return Result(values, "turned down to full scale first" if peak > 1 else None)
 
 

@@ -12,6 +12,8 @@ from earbench.audio.types import Signal
 if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
+Array = NDArray[np.float32]
+
 
 def model_bytes(name: str) -> bytes:
     return files("speechmos").joinpath(name).read_bytes()
@@ -27,8 +29,12 @@ def session(model: bytes) -> "InferenceSession":
     return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
 
-def mel_features(signal: Signal, size: int, hop: int, bands: int) -> NDArray[np.float32]:
-    """[frames, bands], with the top 80 dB spread from -1 to 1."""
-    levels = 10 * np.log10(mel_power(signal, size, hop, bands).clip(min=1e-10))
-    features: NDArray[np.float32] = (levels - levels.max()).clip(min=-80) / 40 + 1
-    return features
+def scaled_levels(power: Array) -> Array:
+    """The top 80 dB, spread from -1 to 1."""
+    levels = 10 * np.log10(power.clip(min=1e-10))
+    return (levels - levels.max()).clip(min=-80) / 40 + 1
+
+
+def mel_features(signal: Signal, size: int, hop: int, bands: int) -> Array:
+    """[frames, bands]."""
+    return scaled_levels(mel_power(signal, size, hop, bands))
