@@ -39,6 +39,7 @@ class Result(NamedTuple):
     values: Mapping[str, float]
     note: str | None = None  # how the method departed from the usual one
     missing: Mapping[str, str] = {}  # the reason for each column left out
+    failed: tuple[str, ...] = ()  # those left out through the output's own fault
 
 
 class Pair(NamedTuple):
@@ -60,6 +61,13 @@ class Subject:
     def __init__(self, output: Signal, clip: Clip | None = None, reference: Signal | None = None) -> None:
         self.output, self.clip = output, clip
         self.reference = clip.reference if clip else reference
+        self._results: dict[Metric, Result] = {}
+
+    def result_of(self, metric: "Metric") -> Result:
+        """Computed once, since one metric may build on another."""
+        if metric not in self._results:
+            self._results[metric] = metric.measure(self)
+        return self._results[metric]
 
     @cached_property
     def delay(self) -> int | None:
@@ -122,9 +130,10 @@ class Metric:
     name: str
     columns: tuple[Column, ...]
     tasks: tuple[Task, ...]  # for which it means something
-    needs: Literal["reference", "far"] | None
+    needs: Literal["reference", "far", "words"] | None  # words come from a transcript or a reference
     measure: Callable[[Subject], Result]
-    version: int = 1  # raised whenever its numbers change, which outdates cached ones
+    version: int | str = 1  # changes whenever its numbers do, which outdates cached ones
+    by_default: bool = True  # otherwise it is computed only when asked for
 
 
 def pieces_at_pauses(signal: Signal, max_seconds: float) -> list[slice]:

@@ -6,14 +6,21 @@ from dataclasses import dataclass, field
 from earbench.audio.errors import InputError
 from earbench.audio.types import SAMPLE_RATE, Task
 from earbench.metrics.base import Column, FailedOutput, Metric, Subject, Unscorable
+from earbench.metrics.composite import COMPOSITE
 from earbench.metrics.distances import MEL_DISTANCE, SI_SDR
 from earbench.metrics.dnsmos import DNSMOS
 from earbench.metrics.echo import AECMOS, ERLE
 from earbench.metrics.intelligibility import ESTOI, STOI
+from earbench.metrics.pitch import PITCH
 from earbench.metrics.quality import PESQ
+from earbench.metrics.words import WER, can_recognise, pinned_wer
 
-METRICS = {metric.name: metric for metric in (ERLE, PESQ, STOI, ESTOI, SI_SDR, MEL_DISTANCE, DNSMOS, AECMOS)}
+METRICS = {
+    metric.name: metric
+    for metric in (ERLE, PESQ, COMPOSITE, STOI, ESTOI, SI_SDR, MEL_DISTANCE, PITCH, DNSMOS, AECMOS, WER)
+}
 COLUMNS = {column.key: column for metric in METRICS.values() for column in metric.columns}
+_BY_ANY_NAME = METRICS | {column.key: metric for metric in METRICS.values() for column in metric.columns}
 
 
 @dataclass
@@ -45,27 +52,36 @@ def columns_of(metrics: Iterable[Metric]) -> list[Column]:
     return [column for metric in metrics for column in metric.columns]
 
 
+def metrics_offered(task: Task) -> list[Metric]:
+    """All that mean something for the task and are installed. Pass the chosen names to `metrics_named`."""
+    return [m for m in METRICS.values() if task in m.tasks and (m is not WER or can_recognise())]
+
+
 def metrics_for(task: Task, has_reference: bool = True) -> list[Metric]:
-    """Those that mean something for the task and can be computed."""
-    return [m for m in METRICS.values() if task in m.tasks and (has_reference or m.needs != "reference")]
+    """The task's default metrics, as far as they can be computed."""
+    return [m for m in metrics_offered(task) if m.by_default and (has_reference or m.needs != "reference")]
 
 
 def metrics_named(names: Iterable[str]) -> list[Metric]:
-    """ERLE brings AECMOS along, since muting wins ERLE and only a near-end measure shows it."""
+    """By their own names or their columns' keys.
+
+    ERLE brings AECMOS along, since muting wins ERLE and only a near-end measure shows it.
+    """
     wanted = [name.strip().lower().replace("-", "_") for name in names if name.strip()]
-    if not wanted or set(wanted) - set(METRICS):
-        unknown = ", ".join(name for name in wanted if name not in METRICS)
+    if not wanted or set(wanted) - set(_BY_ANY_NAME):
+        unknown = ", ".join(name for name in wanted if name not in _BY_ANY_NAME)
         raise InputError(f"no metric is called '{unknown}'; there are {', '.join(METRICS)}")
-    return [METRICS[name] for name in dict.fromkeys(wanted + ["aecmos"] * ("erle" in wanted))]
+    metrics = dict.fromkeys(_BY_ANY_NAME[name] for name in wanted + ["aecmos"] * ("erle" in wanted))
+    return [pinned_wer() if metric is WER else metric for metric in metrics]
 
 
 def measure(subject: Subject, metrics: Sequence[Metric]) -> Scores:
     scores = Scores(delay_ms=None if subject.delay is None else 1000 * subject.delay / SAMPLE_RATE)
     for metric in metrics:
         try:
-            values, note, missing = metric.measure(subject)
+            values, note, missing, failed = subject.result_of(metric)
         except Unscorable as reason:
             scores |= Scores.none([metric], str(reason), failed=isinstance(reason, FailedOutput))
         else:
-            scores |= Scores(dict(values), dict(missing), dict.fromkeys(values, note) if note else {})
+            scores |= Scores(dict(values), dict(missing), dict.fromkeys(values, note) if note else {}, set(failed))
     return scores

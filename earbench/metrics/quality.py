@@ -9,6 +9,7 @@ from earbench.metrics.base import Column, Metric, Result, Subject, Unscorable, j
 # The ITU code has room for 50 utterances. Past them it is silently wrong and then crashes, and
 # dense bursts get there in 26 s.
 _MAX_SECONDS = 19
+MIN_SECONDS = 0.25
 _COLUMN = Column("pesq", "PESQ", "MOS", worst=1.0)
 _PAUSE_DB = 40  # a piece this far below the whole clip is a pause
 
@@ -16,7 +17,7 @@ _PAUSE_DB = 40  # a piece this far below the whole clip is a pause
 def _measure(subject: Subject) -> Result:
     import pesq
 
-    reference, output, note = subject.pair(min_seconds=0.25)
+    reference, output, note = subject.pair(MIN_SECONDS)
     pieces = pieces_at_pauses(reference, _MAX_SECONDS)
     floor = level_db(reference) - _PAUSE_DB
     scores, weights = [], []

@@ -1,0 +1,126 @@
+import pickle
+import sys
+from importlib.util import find_spec
+
+import numpy as np
+import pytest
+
+from earbench.audio.errors import InputError
+from earbench.audio.types import Clip
+from earbench.metrics.base import Subject
+from earbench.metrics.catalogue import measure, metrics_named, metrics_offered
+from earbench.metrics.whisper import Recogniser
+from tests.helpers import speech
+
+needs_extra = pytest.mark.skipif(not find_spec("transformers"), reason="needs the wer extra")
+
+SPEECH = speech("english-1")
+WORDS = "Congratulations. You have successfully installed and executed the Asterisk open source PBX."  # twelve
+SILENCE = np.zeros(16_000, np.float32)
+
+
+@pytest.fixture(autouse=True)
+def tiny_model(monkeypatch):
+    monkeypatch.setenv("EARBENCH_WHISPER", "openai/whisper-tiny")
+
+
+def score(output, transcript=None, reference=None):
+    return measure(Subject(output, Clip("", SPEECH, reference, transcript=transcript)), metrics_named(["wer"]))
+
+
+@needs_extra
+@pytest.mark.parametrize(
+    ("transcript", "rate"),
+    [
+        (WORDS, 0),
+        (WORDS.upper().replace("YOU HAVE", "um, you've"), 0),
+        (WORDS.replace("installed", "removed"), 100 / 12),
+        (WORDS + " Thank you.", 200 / 14),
+        (WORDS.replace("open source", ""), 200 / 10),
+    ],
+)
+def test_errors_are_counted_against_the_normalised_transcript(capfd, transcript, rate):
+    scores = score(SPEECH, transcript)
+    assert (scores.values, scores.notes) == ({"wer": pytest.approx(rate)}, {})
+    assert capfd.readouterr() == ("", "")
+
+
+@needs_extra
+def test_a_rate_beyond_the_worst_is_capped():
+    scores = score(SPEECH, "Congratulations")
+    assert (scores.values, scores.notes) == ({"wer": 100}, {"wer": "capped at 100%"})
+
+
+@needs_extra
+def test_without_a_transcript_the_reference_is_recognised_in_its_own_language():
+    french = speech("french-1", 4)
+    scores = score(french[:32_000], reference=french)
+    assert 20 < scores.values["wer"] < 100
+    assert scores.notes["wer"] == "against the words recognised in the reference; in the language 'fr'"
+
+
+@needs_extra
+def test_silence_loses_even_the_word_that_whisper_would_make_up():
+    scores = score(SILENCE, "you")
+    assert scores.values == {"wer": 100}
+    assert "silent" in scores.notes["wer"]
+
+
+@needs_extra
+def test_words_past_30_seconds_are_heard():
+    scores = score(np.concatenate([SPEECH, np.tile(SILENCE, 24), SPEECH]), f"{WORDS} {WORDS}")
+    assert scores.values["wer"] < 20
+    assert "pieces of at most 30 s" in scores.notes["wer"]
+
+
+@needs_extra
+def test_a_reference_is_listened_to_once_for_all_outputs(monkeypatch):
+    score(SILENCE, reference=SPEECH)
+    monkeypatch.delattr(Recogniser, "_features")
+    assert score(2 * SILENCE[:100], reference=SPEECH).values == {"wer": 100}
+
+
+@needs_extra
+@pytest.mark.parametrize(
+    ("transcript", "reference", "reason"),
+    [
+        (None, None, "needs a reference or a transcript"),
+        (" ", SILENCE, "no speech in the reference"),
+        (None, SPEECH[20_000:20_001], "too short: needs at least 0.25 s"),
+        ("[laughter] ...", None, "no words in the transcript"),
+    ],
+)
+def test_nothing_to_hold_the_words_against_gives_a_reason(transcript, reference, reason):
+    scores = score(SPEECH, transcript, reference)
+    assert (scores.missing, scores.failed) == ({"wer": reason}, set())
+
+
+@needs_extra
+def test_the_version_follows_the_model(monkeypatch, tmp_path):
+    [tiny] = metrics_named(["wer"])
+    monkeypatch.setenv("EARBENCH_WHISPER", str(tmp_path))
+    versions = []
+    for weights in (b"old", b"retrained"):
+        (tmp_path / "model.safetensors").write_bytes(weights)
+        versions += [metrics_named(["wer"])[0].version for _ in range(2)]
+    assert len({tiny.version, *versions}) == 3
+
+    # A metric keeps its model, also on its way to a worker whose environment names another.
+    subject = Subject(SPEECH, Clip("", SPEECH, transcript=WORDS))
+    assert measure(subject, [pickle.loads(pickle.dumps(tiny))]).values == {"wer": 0}
+    with pytest.raises(InputError, match="cannot be loaded"):
+        score(SPEECH, WORDS)
+
+
+@needs_extra
+def test_a_missing_folder_is_one_clear_error(monkeypatch, tmp_path):
+    monkeypatch.setenv("EARBENCH_WHISPER", str(tmp_path / "absent"))
+    with pytest.raises(InputError, match=r"absent' cannot be loaded[^\n]*$"):
+        metrics_named(["wer"])
+
+
+def test_without_the_extra_it_is_refused_and_not_offered(monkeypatch):
+    monkeypatch.setitem(sys.modules, "transformers", None)
+    with pytest.raises(InputError, match="needs the 'wer' extra"):
+        metrics_named(["pesq", "wer"])
+    assert "wer" not in [metric.name for metric in metrics_offered("enhance")]
