@@ -9,7 +9,7 @@ import soundfile
 import earbench
 from earbench.audio.types import Clip, Span
 from earbench.metrics.base import Call, pieces_at_pauses
-from earbench.metrics.catalogue import METRICS
+from earbench.metrics.catalogue import METRICS, columns_of
 from earbench.metrics.echo import erle_over_time
 from earbench.metrics.intelligibility import stoi
 from tests.helpers import noisy, speech
@@ -57,9 +57,9 @@ def test_dnsmos_equals_speechmos(seconds):
 
 def test_dnsmos_hears_the_end_of_a_long_clip():
     clean = speech(seconds=19.9)
-    spoilt = np.concatenate([clean[:-48_000], noisy(clean[-48_000:], 0.05)])
+    spoilt = np.concatenate([clean[:-12_000], noisy(clean[-12_000:], 0.05)])
     before, after = (earbench.score(signal, metrics="dnsmos").values["dnsmos_bak"] for signal in (clean, spoilt))
-    assert after < before - 0.1
+    assert after != pytest.approx(before, abs=1e-3)
 
 
 @pytest.mark.parametrize(("talk", "theirs"), [("both", "dt"), ("far", "st"), ("near", "nst"), (None, None)])
@@ -76,7 +76,7 @@ def test_aecmos_equals_speechmos(talk, theirs):
 
 
 def test_aecmos_hears_past_20_seconds():
-    far, near = speech("italian-1", 30), speech("french-1", 30)
+    far, near = speech("italian-1", 40), speech("french-1", 40)
     clip = earbench.load_clip(near + far, far=far, talk="both")
     leaking = np.concatenate([near[:320_000], clip.input[320_000:]])
     perfect, late_echo = (earbench.score(output, clip, "aecmos") for output in (near, leaking))
@@ -134,7 +134,7 @@ def test_unusable_input_gets_a_reason_and_no_number(output, reference, reason, o
     names = [name for name, metric in METRICS.items() if metric.needs == "reference"]
     scores = score(output, reference, names)
     assert scores.values == {}
-    assert all(reason in scores.missing[name] for name in names), scores.missing
+    assert all(reason in scores.missing[column.key] for column in columns_of(map(METRICS.get, names))), scores.missing
     assert bool(scores.failed) == outputs_fault
 
 

@@ -26,7 +26,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--task", choices=("enhance", "echo", "vocode"), help="picks the metrics (default: enhance, or echo with --far)"
     )
-    parser.add_argument("--metrics", help="any of pesq,stoi,estoi,si_sdr,dnsmos,erle,aecmos,mel_distance")
+    parser.add_argument(
+        "--metrics", help="any of pesq,stoi,estoi,si_sdr,dnsmos,composite,wer,erle,aecmos,mel_distance,pitch"
+    )
     parser.add_argument("--json", action="store_true", help="print JSON in place of a table")
 
 

@@ -26,7 +26,7 @@ from earbench.lab.own_systems import NoOutput, OwnSystem, code_version, output_f
 from earbench.lab.systems import check_needs, find_system, ready, run_system, with_timeout
 from earbench.lab.workers import Pool, open_pool
 from earbench.metrics.base import Metric, Subject
-from earbench.metrics.catalogue import METRICS, Scores, measure, metrics_for
+from earbench.metrics.catalogue import Scores, measure, metrics_for
 
 log = logging.getLogger(__name__)
 
@@ -148,7 +148,7 @@ def _outputs_of(info: SystemInfo | None) -> OwnSystem | None:
     return _outputs_of(info.links[0]) if info.links else info if info.source.kind == "outputs" else None
 
 
-def _work(job: _Job, task: Task) -> _Outcome:
+def _work(job: _Job, task: Task, metrics: Sequence[Metric]) -> _Outcome:
     """In a worker."""
     try:
         clip = job.entry.load().for_task(task)
@@ -161,11 +161,14 @@ def _work(job: _Job, task: Task) -> _Outcome:
             {}, str(error) if isinstance(error, InputError) else f"{job.row} failed: {error!r}", systems_fault=True
         )
     subject, records = Subject(take.audio if take else clip.input, clip), {}
-    for name in job.keys:
-        scores = measure(subject, [METRICS[name]])
+    for metric in (metric for metric in metrics if metric.name in job.keys):
+        scores = measure(subject, [metric])
         if take and take.delay_ms:
             scores.delay_ms = (scores.delay_ms or 0) + take.delay_ms
-        records[name] = asdict(scores) | {"failed": sorted(scores.failed), "speed": take and take.real_time_factor}
+        records[metric.name] = asdict(scores) | {
+            "failed": sorted(scores.failed),
+            "speed": take and take.real_time_factor,
+        }
     return _Outcome(records)
 
 
@@ -223,11 +226,13 @@ def _work_off(evaluation: Evaluation, jobs: deque[_Job], stored: ScoreCache, poo
         while jobs or running:
             for _ in range(min(len(jobs), pool.room() - len(running))):
                 job = jobs.popleft()
-                running[pool.executor().submit(_work, job, evaluation.task)] = job
+                running[pool.executor().submit(_work, job, evaluation.task, evaluation.metrics)] = job
             for future in wait(running, _REPORT_SECONDS, FIRST_COMPLETED).done:
                 job = running.pop(future)
                 if not (error := future.exception()):
                     _finish(evaluation, job, future.result(), stored)
+                elif isinstance(error, InputError):  # a metric cannot work at all, so no clip would fare better
+                    raise error
                 elif job.attempt < _ATTEMPTS:
                     jobs.append(job._replace(attempt=job.attempt + 1))
                 else:
