@@ -28,6 +28,7 @@ test: lint
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.screen
-	$(BIN)/python -m benchmarks.scoring
+	$(BIN)/python -m benchmarks.scoring $(EARBENCH_TEST_DATA)/test
+	$(BIN)/python -m benchmarks.quality $(EARBENCH_TEST_DATA)/test
 	$(BIN)/python -m benchmarks.listening
 	$(BIN)/python -m benchmarks.gates

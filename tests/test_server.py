@@ -18,7 +18,7 @@ WORKBENCH = [
     "/config",
     "/gradio_api/info",
     "/media/0.wav",
-    "/plotly.js",
+    "/media/plotly.js",
     "/docs",
     "/healthz/../config",
     "/listen/../config",

@@ -1,10 +1,12 @@
 """Audio and pictures for the browser, by the hash of the audio. They are held in memory only."""
 
 import threading
+from importlib.resources import files
 from typing import Annotated
 
 from cachetools import LRUCache
 from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.responses import FileResponse
 
 from earbench.app.pictures import CHANGE, LEVEL, levels
 from earbench.audio.files import wav_bytes
@@ -63,3 +65,9 @@ def spectrogram(
     shown = levels(signal, first, last)
     picture = LEVEL.png(shown) if against is None else CHANGE.png(shown - levels(_signal(against), first, last))
     return Response(picture, media_type="image/png", headers=_FOR_EVER)
+
+
+@router.get("/plotly.js")
+def plotly_script() -> FileResponse:
+    """The Python package's own copy, which is newer than Gradio's."""
+    return FileResponse(str(files("plotly") / "package_data/plotly.min.js"), headers={"Cache-Control": "max-age=86400"})

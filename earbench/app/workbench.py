@@ -2,12 +2,10 @@
 
 import os
 import threading
-from importlib.resources import files
 from pathlib import Path
 
 import gradio as gr
 from fastapi import FastAPI
-from fastapi.responses import FileResponse
 
 from earbench.app import media
 from earbench.app.clip_picker import MAX_UPLOAD_BYTES
@@ -68,14 +66,6 @@ def create_workbench(uploads: Path) -> FastAPI:
 
     app = FastAPI(openapi_url=None)
     app.include_router(media.router)
-
-    @app.get("/plotly.js")
-    def plotly_script() -> FileResponse:
-        """The Python package's own copy, which is newer than Gradio's."""
-        return FileResponse(
-            str(files("plotly") / "package_data/plotly.min.js"), headers={"Cache-Control": "max-age=86400"}
-        )
-
     return gr.mount_gradio_app(
         app,
         page,

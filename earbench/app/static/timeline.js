@@ -3,7 +3,7 @@
 let plotlyLoaded;
 export function loadPlotly() {
   plotlyLoaded ??= new Promise((resolve, reject) => {
-    const script = Object.assign(document.createElement("script"), { src: "plotly.js", onerror: reject });
+    const script = Object.assign(document.createElement("script"), { src: "media/plotly.js", onerror: reject });
     script.onload = () => resolve(window.Plotly);
     document.head.append(script);
   });
