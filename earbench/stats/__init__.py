@@ -1,0 +1,1 @@
+"""Intervals and paired tests, for objective scores and votes alike."""
