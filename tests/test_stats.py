@@ -83,8 +83,11 @@ def test_alpha_matches_krippendorffs_worked_example():
     assert krippendorff_alpha(scores, items) == pytest.approx(0.849, abs=0.001)
 
 
-def test_correlations_match_scipy():
-    first, second = np.random.default_rng(3).integers(1, 6, (2, 30))
-    expected = stats.pearsonr(first, second)[0], stats.spearmanr(first, second)[0], 30
-    assert correlation(first, second) == pytest.approx(expected)
+def test_votes_that_all_agree_settle_nothing_until_there_are_enough():
+    assert clustered_mean([1, 1, 1, 1], "a a b b".split(), "x y x y".split()).p == 0.5
+    assert clustered_mean(np.ones(64), *np.divmod(np.arange(64), 8)).p == stats.binomtest(8, 8).pvalue
+
+
+def test_correlations_on_a_case_worked_by_hand():
+    assert correlation([1, 2, 3], [1, 2, 6]) == pytest.approx((5 / 28**0.5, 1, 3))
     assert correlation([1, 1, 1], [1, 2, 3]) is None

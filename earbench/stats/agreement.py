@@ -14,13 +14,12 @@ class Correlation(NamedTuple):
 
 def correlation(first: ArrayLike, second: ArrayLike) -> Correlation | None:
     """None for fewer than three pairs, or if either side is constant."""
-    from scipy.stats import rankdata  # slow to import
+    from scipy.stats import pearsonr, spearmanr  # slow to import
 
     pairs = np.array([first, second], dtype=np.float64)
     if pairs.shape[1] < 3 or not np.ptp(pairs, axis=1).all():
         return None
-    pearson, spearman = (float(np.corrcoef(values)[0, 1]) for values in (pairs, rankdata(pairs, axis=1)))
-    return Correlation(pearson, spearman, pairs.shape[1])
+    return Correlation(float(pearsonr(*pairs).statistic), float(spearmanr(*pairs).statistic), pairs.shape[1])
 
 
 def krippendorff_alpha(scores: ArrayLike, items: ArrayLike) -> float | None:

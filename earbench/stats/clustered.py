@@ -6,6 +6,7 @@ with min(listeners, clips) - 1 degrees of freedom (after Cameron, Gelbach and Mi
 """
 
 import math
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -13,9 +14,10 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.sparse import coo_array
 
-from earbench.stats.intervals import Estimate, critical_t
+from earbench.stats.intervals import ROUNDING, Estimate
 
-_GROWTH = np.geomspace(1, 50, 200)[1:]  # the sizes tried for a study, as multiples of its present one
+# The most that a study is imagined to grow, by listeners alone and then by clips too.
+_GROWTH = (10, False), (50, True)
 
 
 class Shortfall(NamedTuple):
@@ -31,18 +33,31 @@ class ClusteredEstimate(Estimate):
     clips: int
     clip_variance: float  # the part of the squared error that no number of listeners removes
 
+    @property
+    def p(self) -> float | None:
+        """Where all votes agree there is no spread to go by, so the sign test stands in."""
+        p = super().p
+        return 0.5**self.degrees if p == 0 and self.error < ROUNDING else p
+
+    def _grown(self, listeners: int, clips: int) -> "ClusteredEstimate":
+        of_clips = self.clip_variance * self.clips / clips
+        error = math.sqrt(max(self.error**2 - self.clip_variance, 0) * self.listeners / listeners + of_clips)
+        return ClusteredEstimate(self.mean, self.n, error, min(listeners, clips) - 1, listeners, clips, of_clips)
+
     def shortfall(self, alpha: float) -> Shortfall | None:
         """What would make this difference significant if it kept its size. None if 50 times the study would not."""
         if self.degrees < 1:
             return None
-        rest = self.error**2 - self.clip_variance
-        for more_clips in (False, True):
-            for growth in _GROWTH[_GROWTH <= (50 if more_clips else 10)]:
-                listeners = math.ceil(self.listeners * growth)
-                clips = math.ceil(self.clips * growth) if more_clips else self.clips
-                variance = rest * self.listeners / listeners + self.clip_variance * self.clips / clips
-                if critical_t(min(listeners, clips) - 1, alpha) * math.sqrt(variance) < abs(self.mean):
-                    return Shortfall(listeners - self.listeners, clips - self.clips)
+        for most, more_clips in _GROWTH:
+
+            def grown(listeners: int, more_clips: bool = more_clips) -> ClusteredEstimate:
+                clips = math.ceil(self.clips * listeners / self.listeners) if more_clips else self.clips
+                return self._grown(listeners, clips)
+
+            sizes = range(self.listeners + 1, most * self.listeners + 1)
+            place = bisect_left(sizes, True, key=lambda size: (grown(size).p or 0) < alpha)
+            if place < len(sizes):
+                return Shortfall(sizes[place] - self.listeners, grown(sizes[place]).clips - self.clips)
         return None
 
 

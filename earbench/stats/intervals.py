@@ -9,14 +9,9 @@ from numpy.typing import ArrayLike
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
-_ROUNDING = 1e-12  # a mean or an error below this is what floating point leaves of zero
+ROUNDING = 1e-12  # a mean or an error below this is what floating point leaves of zero
 
 Key = TypeVar("Key", bound=Hashable)
-
-
-def critical_t(degrees: float, alpha: float = ALPHA) -> float:
-    """Two-sided."""
-    return float(stdtrit(degrees, 1 - alpha / 2))
 
 
 @dataclass(frozen=True)
@@ -31,15 +26,15 @@ class Estimate:
     @property
     def ci95(self) -> float | None:
         """The half-width, by Student's t."""
-        return critical_t(self.degrees) * self.error if self.degrees > 0 else None
+        return float(stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error if self.degrees > 0 else None
 
     @property
     def p(self) -> float | None:
         """Two-sided, against a true value of zero."""
         if self.degrees < 1:
             return None
-        if self.error < _ROUNDING:
-            return float(abs(self.mean) < _ROUNDING)
+        if self.error < ROUNDING:
+            return float(abs(self.mean) < ROUNDING)
         return float(2 * stdtr(self.degrees, -abs(self.mean) / self.error))
 
 
