@@ -1,1 +1,1 @@
-web: earbench serve --host 0.0.0.0 --port $PORT
+web: python -m earbench serve --host 0.0.0.0 --port $PORT

@@ -11,11 +11,27 @@ from pathlib import Path
 import uvicorn
 from fastapi import FastAPI
 from fastapi.staticfiles import StaticFiles
+from starlette.types import Lifespan
 
 from earbench.app.guard import Guard, is_loopback
+from earbench.app.listener_routes import listener_app
 from earbench.audio.errors import InputError
+from earbench.db.database import database
 
 STATIC = Path(__file__).parent / "static"
+
+
+def _open_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
+    """What anyone may reach. With --ratings-only it is all there is."""
+    app = FastAPI(openapi_url=None, lifespan=lifespan)
+    app.mount("/listen", listener_app)
+
+    @app.get("/healthz")
+    async def health() -> dict[str, str]:
+        return {"status": "ok"}
+
+    app.mount("/static/earbench", StaticFiles(directory=STATIC))
+    return app
 
 
 def create_app(password: str, trust_this_computer: bool, uploads: Path) -> FastAPI:
@@ -28,13 +44,7 @@ def create_app(password: str, trust_this_computer: bool, uploads: Path) -> FastA
         async with workbench.router.lifespan_context(workbench):  # a mounted app is not started by itself
             yield
 
-    app = FastAPI(openapi_url=None, lifespan=lifespan)
-
-    @app.get("/healthz")
-    async def health() -> dict[str, str]:
-        return {"status": "ok"}
-
-    app.mount("/static/earbench", StaticFiles(directory=STATIC))
+    app = _open_app(lifespan)
     # Whatever no open route has taken meets the guard, so a new workbench route cannot be left open.
     app.mount("/", Guard(workbench, password, trust_this_computer))
     return app
@@ -53,14 +63,18 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
-def serve(host: str, port: int) -> None:
+def serve(host: str, port: int, ratings_only: bool = False) -> None:
     with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="earbench-") as uploads:
         address, port = listener.getsockname()[:2]
         chosen = os.environ.get("EARBENCH_PASSWORD")
         password = chosen or secrets.token_urlsafe(12)
-        app = create_app(password, is_loopback(address), Path(uploads))
+        if ratings_only:
+            database().require_lasting_storage()
+        app = _open_app() if ratings_only else create_app(password, is_loopback(address), Path(uploads))
         print(f"earbench is at http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
-        if not chosen:
+        if ratings_only:
+            print("It serves only the listeners' pages, at /listen/NAME.", flush=True)
+        elif not chosen:
             where = "From elsewhere, such as through a tunnel, its" if is_loopback(address) else "Its"
             print(f"{where} password is {password} (set EARBENCH_PASSWORD to choose one).", flush=True)
         # No access log, so no visitor's address is recorded. The guard reads proxy headers itself.

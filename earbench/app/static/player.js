@@ -45,9 +45,14 @@ export class Player extends EventTarget {
     const fetchOne = async (url) => {
       const response = await fetch(url);
       if (!response.ok) throw new Error(`the audio could not be fetched (${response.status})`);
-      this.#buffers.set(url, await this.#context.decodeAudioData(await response.arrayBuffer()));
+      await this.add(url, await response.arrayBuffer());
     };
     await Promise.all([...new Set(urls)].filter((url) => !this.#buffers.has(url)).map(fetchOne));
+  }
+
+  // For a caller that fetches the file itself.
+  async add(url, bytes) {
+    this.#buffers.set(url, await this.#context.decodeAudioData(bytes));
   }
 
   keepOnly(urls) {

@@ -1,0 +1,163 @@
+"""The Studies tab: making or importing a study on the left, and looking after one on the right."""
+
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from earbench.app.clip_picker import Values
+from earbench.app.study_cards import QUIET, empty_card, panel, reporting_mistakes, study_card, study_menu
+from earbench.audio.errors import InputError
+from earbench.audio.types import TASKS, Task
+from earbench.evalsets.bundled import BUNDLED, bundled_clip
+from earbench.lab.study_folders import study_from_folder
+from earbench.lab.study_takes import study_from_systems
+from earbench.lab.systems import find_system, list_systems
+from earbench.listening.importing import import_votes
+from earbench.listening.methods import METHODS
+from earbench.listening.study import MAX_TRIALS, Study, edit_settings, find_study, set_open
+from earbench.listening.vote_files import REQUIRED
+from earbench.listening.wording import WORDS
+
+_METHODS = [(method.title, key) for key, method in METHODS.items()]
+_SOURCES = ("Workbench", "Files", "Votes")
+
+
+def _line(label: str, placeholder: str = "", **options: Any) -> gr.Textbox:
+    return gr.Textbox(label=label, placeholder=placeholder, max_lines=1, **options)
+
+
+def _choices(task: Task) -> tuple[gr.CheckboxGroup, gr.CheckboxGroup]:
+    """The input is always rated, so the system that hands it back is not offered."""
+    systems, clips = [info for info in list_systems(task) if info.name != "unprocessed"], list(BUNDLED[task])
+    ticked = [info.name for info in systems if info.kind != "oracle"]
+    return gr.CheckboxGroup([info.name for info in systems], value=ticked), gr.CheckboxGroup(clips, value=clips)
+
+
+class _NewStudy:
+    """The form on the left."""
+
+    def __init__(self) -> None:
+        self.source = gr.Radio(_SOURCES, value="Workbench", label="New study from", elem_classes="segments")
+        with gr.Row():
+            self.name = _line("Name", "my-study", min_width=100)
+            self.method = gr.Dropdown(_METHODS, value="mos", label="Method", filterable=False, min_width=100)
+        with gr.Column(elem_classes="section") as workbench:
+            tasks = [(task.capitalize(), task) for task in TASKS]
+            self.task = gr.Radio(tasks, value="enhance", label="Task", elem_classes="segments")
+            self.systems = gr.CheckboxGroup(label="Systems", elem_classes="systems")
+            self.clips = gr.CheckboxGroup(label="Clips", elem_classes=["systems", "long"])
+        with gr.Column(visible=False, elem_classes="section") as files:
+            self.archive = gr.File(label="Zip of system/clip.wav", elem_id="study-zip", elem_classes="drop", height=92)
+            self.folder = _line("Or a folder on the server", "/path/to/folder")
+            self.reference = _line("Reference subfolder", "reference, ref or clean")
+        with gr.Column(visible=False, elem_classes="section") as votes:
+            self.table = gr.File(label="Votes as CSV or xlsx", elem_id="study-votes", elem_classes="drop", height=92)
+            self.columns = {role: _line(f"{role.capitalize()} column", "found by its name") for role in REQUIRED}
+        self.create = gr.Button("Create study", variant="primary", size="md", elem_classes="action")
+
+        self.controls = {self.source, self.name, self.method, self.task, self.systems, self.clips, self.archive}
+        self.controls |= {self.folder, self.reference, self.table, *self.columns.values()}
+        self.source.change(self._follow_source, self.source, [workbench, files, votes, self.method], **QUIET)
+        self.task.change(_choices, self.task, [self.systems, self.clips], **QUIET)
+
+    @staticmethod
+    def _follow_source(source: str) -> list[Any]:
+        methods = [("From the file", ""), *_METHODS] if source == "Votes" else _METHODS
+        return [*(gr.Column(visible=source == name) for name in _SOURCES), gr.Dropdown(methods, value=methods[0][1])]
+
+    def make(self, values: Values) -> Study:
+        name, method, source = (values[control].strip() for control in (self.name, self.method, self.source))
+        if not name:
+            raise InputError("Give the study a name. It becomes part of the listeners' link.")
+        if source == "Workbench":
+            clips = [bundled_clip(values[self.task], title) for title in values[self.clips]]
+            return study_from_systems(
+                name, method, values[self.task], clips, list(map(find_system, values[self.systems]))
+            )
+        if source == "Files":
+            given = [path for path in (values[self.archive], values[self.folder].strip()) if path]
+            if len(given) != 1:
+                raise InputError("Give either a zip or a folder.")
+            return study_from_folder(name, Path(given[0]).expanduser(), method, values[self.reference].strip() or None)
+        if not values[self.table]:
+            raise InputError("Drop in the file of votes first.")
+        columns = {role: values[box] for role, box in self.columns.items() if values[box].strip()}
+        return import_votes(name, Path(values[self.table]), columns, method or None)
+
+
+def _settings_form() -> dict[str, Any]:
+    """The controls, by the field of `Settings` that each one edits."""
+    with gr.Row():
+        texts = {key: gr.Textbox(label=key.capitalize(), lines=5, max_lines=12) for key in ("instructions", "consent")}
+    with gr.Row():
+        languages = [("The listener's own", ""), *((words["language"], code) for code, words in WORDS.items())]
+        return texts | {
+            "trials": gr.Number(label=f"Trials a listener (1–{MAX_TRIALS})", precision=0, min_width=150),
+            "language": gr.Dropdown(languages, label="Language", filterable=False, min_width=150),
+            "completion_code": _line("Completion code", "one for each listener", min_width=150),
+            "id_parameter": _line("Id parameter", min_width=120),
+            "redirect": _line("Redirect at the end", "https://…?code={code}&id={id}", min_width=240, scale=2),
+        }
+
+
+def studies_tab(tab: gr.Tab) -> None:
+    with gr.Row(elem_classes="bench"):
+        with gr.Column(scale=0, min_width=290, elem_classes="controls"):
+            new = _NewStudy()
+        with gr.Column(elem_classes="results"):
+            with gr.Row(elem_classes=["controls", "toolbar"]):
+                menu = gr.Dropdown([], label="Study", filterable=False, elem_id="studies-menu")
+                switch = gr.Button(visible=False, size="md", elem_classes="action")
+            overview = panel("study-overview")
+            with gr.Column(visible=False, elem_classes=["controls", "study-card", "study-settings"]) as form:
+                fields = _settings_form()
+                save = gr.Button("Save changes", size="md", elem_classes="action")
+
+    def describe(study: Study) -> dict[Any, Any]:
+        label = "Close the study" if study.is_open else "Open the study"
+        return {overview: study_card(study), switch: gr.Button(label, visible=not study.is_imported)}
+
+    @reporting_mistakes
+    def show(name: str | None) -> dict[Any, Any]:
+        if not name:
+            text = (
+                "There is no study yet. Make one from the workbench's systems or from your own files, or import votes."
+            )
+            return {overview: empty_card(text), switch: gr.Button(visible=False), form: gr.Column(visible=False)}
+        study, english = find_study(name), WORDS["en"]
+        defaults = {"instructions": english["instructions"][study.method.key], "consent": english["consent"]}
+        shown = {control: getattr(study.settings, key) for key, control in fields.items()}
+        shown |= {fields[key]: gr.Textbox(shown[fields[key]], placeholder=text) for key, text in defaults.items()}
+        return describe(study) | shown | {form: gr.Column(visible=not study.is_imported)}
+
+    @reporting_mistakes
+    def create(values: Values) -> gr.Dropdown:
+        return study_menu(new.make(values).name)
+
+    @reporting_mistakes
+    def flip(name: str, label: str) -> dict[Any, Any]:
+        """By the button's label, so that a page left open does what it says and not the opposite."""
+        return describe(set_open(find_study(name), label.startswith("Open")))
+
+    @reporting_mistakes
+    def store(values: Values) -> dict[Any, Any]:
+        changes = {key: values[control] or "" for key, control in fields.items()}
+        study = edit_settings(find_study(values[menu]), changes | {"trials": changes["trials"] or 0})
+        gr.Info("Saved.", duration=3)
+        return describe(study)
+
+    def refresh_systems(task: Task, ticked: list[str], clips: list[str]) -> Any:
+        """A model that was trained meanwhile appears, and what was ticked stays so."""
+        systems, all_clips = _choices(task)
+        return (gr.update(choices=systems.choices), gr.skip()) if ticked or clips else (systems, all_clips)
+
+    everything = [overview, switch, form, *fields.values()]
+    tab.select(refresh_systems, [new.task, new.systems, new.clips], [new.systems, new.clips], **QUIET)
+    tab.select(reporting_mistakes(study_menu), menu, menu, **QUIET).success(show, menu, everything, **QUIET)
+    menu.input(show, menu, everything, **QUIET)
+    new.create.click(create, {*new.controls}, menu, show_progress_on=overview, api_visibility="private").success(
+        show, menu, everything, **QUIET
+    )
+    switch.click(flip, [menu, switch], [overview, switch], **QUIET)
+    save.click(store, {menu, *fields.values()}, [overview, switch], **QUIET)

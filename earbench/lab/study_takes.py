@@ -1,0 +1,67 @@
+"""A study from the workbench's clips and systems."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from earbench.audio.errors import InputError
+from earbench.audio.files import Recording
+from earbench.audio.types import SAMPLE_RATE, Clip, Signal, SystemInfo, Task
+from earbench.lab.compare import INPUT, cached_take
+from earbench.listening.creation import Cast, create_study
+from earbench.listening.methods import method_named
+from earbench.listening.preparation import Material, Report
+from earbench.listening.study import Study, check_new_name
+
+REFERENCE = "reference"
+
+
+def _recording(signal: Signal) -> Recording:
+    return Recording(signal[:, None], SAMPLE_RATE)
+
+
+def study_from_takes(
+    name: str, method: str, clips: Sequence[Clip], outputs: Mapping[str, Sequence[Signal]], trials: int | None = None
+) -> Study:
+    """`outputs` has each system's audio for each clip, in the clips' order.
+
+    The clips' references are rated too if all have one, and so are their inputs unless those are the references.
+    """
+    chosen, report = method_named(method), Report()
+    if not clips or not outputs:
+        raise InputError("a study needs at least one clip and one system")
+    if any(len(signals) != len(clips) for signals in outputs.values()):
+        raise InputError("each system needs one output for each clip")
+    sources = dict(outputs)
+    references = [clip.reference for clip in clips if clip.reference is not None]
+    if len(references) == len(clips):
+        sources.setdefault(REFERENCE, references)
+    elif chosen.shows_reference:
+        raise InputError(f"{chosen.key} needs a reference for every clip; choose mos, p835 or ab")
+    if any(clip.input is not clip.reference for clip in clips):
+        sources.setdefault(INPUT, [clip.input for clip in clips])
+    is_call = chosen.key == "echo"
+    if is_call and any(clip.far is None for clip in clips):
+        raise InputError("the echo method needs clips with a far end")
+
+    def materials() -> Iterator[Material]:
+        seen: Counter[str] = Counter()
+        for place, clip in enumerate(clips):
+            seen[clip.name] += 1
+            label = clip.name if seen[clip.name] == 1 else f"{clip.name} ({seen[clip.name]})"
+            versions = {system: _recording(signals[place]) for system, signals in sources.items()}
+            far = _recording(clip.far) if is_call and clip.far is not None else None
+            yield Material(label, versions, far, clip.tags)
+
+    microphone = INPUT if is_call and INPUT in sources else None
+    cast = Cast(list(sources), REFERENCE if REFERENCE in sources else None, microphone)
+    return create_study(name, chosen, cast, materials(), len(clips), report, trials)
+
+
+def study_from_systems(
+    name: str, method: str, task: Task, clips: Sequence[Clip], systems: Sequence[SystemInfo]
+) -> Study:
+    """Run each system on each clip first."""
+    check_new_name(name)
+    clips = [clip.for_task(task) for clip in clips]
+    outputs = {info.name: [cached_take(info, clip).audio for clip in clips] for info in systems}
+    return study_from_takes(name, method, clips, outputs)

@@ -1,0 +1,1 @@
+"""Listening tests: methods, stimuli, assignment, screening and results. Knows nothing of HTTP."""
