@@ -56,6 +56,7 @@ export class Deck {
   #frame = 0;
   #shown = null; // what the transport's buttons last showed
   #requests = 0;
+  #context = null;
   player = null;
 
   constructor(root) {
@@ -90,8 +91,11 @@ export class Deck {
     }
     this.#value = value.message ? null : value;
     if (!this.#value) return;
-    if (!this.player) {
-      this.player = new Player(new AudioContext({ sampleRate: value.sampleRate }));
+    if (this.#context?.sampleRate !== value.sampleRate) {
+      this.player?.pause();
+      this.#context?.close();
+      this.#context = new AudioContext({ sampleRate: value.sampleRate });
+      this.player = new Player(this.#context);
       this.player.addEventListener("change", () => this.#showTransport());
     }
 
@@ -133,8 +137,10 @@ export class Deck {
 
   #pictures() {
     const base = this.#view === "difference" && this.#heard.find((lane) => lane.label === this.#part(".against select").value);
-    const change = base ? { against: base.track.key } : {};
-    return this.#value.lanes.map(({ track }) => track && ((query) => this.#url(track, "png", { ...change, ...query })));
+    return this.#value.lanes.map((lane) => {
+      const change = base && lane !== base ? { against: base.track.key } : {}; // the base keeps its own spectrogram
+      return lane.track && ((query) => this.#url(lane.track, "png", { ...change, ...query }));
+    });
   }
 
   // Load what this view plays, and hand the selected take to the player.
