@@ -92,7 +92,7 @@ def _means(results: ScaleResults) -> str:
     against = f" against {results.baseline}" if results.baseline else " against the others" * results.is_round_robin
     note = (
         "The 95% interval allows for votes sharing listeners and clips; the usual one, 1.96 s/√n, does not. "
-        "The dot and bar are the mean and its interval, the box the quartiles, the whiskers the 5th and 95th percentile."
+        "The dot and bar are the mean and interval, the box the quartiles, and the whiskers span 90% of votes."
     )
     if results.agreement is not None:
         note += f" Agreement among listeners (Krippendorff's α; 0 is chance, 1 is full): {results.agreement:.2f}."

@@ -12,7 +12,7 @@ from earbench.audio.types import TASKS, Task
 from earbench.evalsets.bundled import BUNDLED, bundled_clip
 from earbench.lab.study_folders import study_from_folder
 from earbench.lab.study_takes import study_from_systems
-from earbench.lab.systems import find_system, list_systems
+from earbench.lab.systems import list_systems
 from earbench.listening.importing import import_votes
 from earbench.listening.methods import METHODS
 from earbench.listening.study import MAX_TRIALS, Study, edit_settings, find_study, set_open
@@ -30,7 +30,7 @@ def _line(label: str, placeholder: str = "", **options: Any) -> gr.Textbox:
 def _choices(task: Task) -> tuple[gr.CheckboxGroup, gr.CheckboxGroup]:
     """The input is always rated, so the system that hands it back is not offered."""
     systems, clips = [info for info in list_systems(task) if info.name != "unprocessed"], list(BUNDLED[task])
-    ticked = [info.name for info in systems if info.kind != "oracle"]
+    ticked = [info.name for info in systems if info.kind in ("trained", "classical")]
     return gr.CheckboxGroup([info.name for info in systems], value=ticked), gr.CheckboxGroup(clips, value=clips)
 
 
@@ -71,10 +71,10 @@ class _NewStudy:
         if not name:
             raise InputError("Give the study a name. It becomes part of the listeners' link.")
         if source == "Workbench":
-            clips = [bundled_clip(values[self.task], title) for title in values[self.clips]]
-            return study_from_systems(
-                name, method, values[self.task], clips, list(map(find_system, values[self.systems]))
-            )
+            task = values[self.task]
+            clips = [bundled_clip(task, title) for title in values[self.clips]]
+            systems = [info for info in list_systems(task) if info.name in values[self.systems]]
+            return study_from_systems(name, method, task, clips, systems)
         if source == "Files":
             given = [path for path in (values[self.archive], values[self.folder].strip()) if path]
             if len(given) != 1:

@@ -1,25 +1,21 @@
 """A study from a folder or zip of `system/clip.wav`."""
 
 import os
-import shutil
-import tempfile
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from earbench.audio.errors import InputError
 from earbench.audio.files import read_recording
+from earbench.evalsets.archives import as_folder
 from earbench.evalsets.folders import AUDIO_SUFFIXES, audio_files, distinct_stems, stem_key
-from earbench.listening.archives import checked_zip
 from earbench.listening.creation import Cast, create_study
 from earbench.listening.methods import method_named
 from earbench.listening.preparation import MAX_SECONDS, Material, Report
 from earbench.listening.study import Study
 from earbench.listening.tables import column_key, read_table
-
-MAX_UNPACKED_BYTES = 4 * 2**30
 
 Key = tuple[str, ...]
 
@@ -28,34 +24,16 @@ _USUAL_NAMES = {
     "microphone": ("microphone", "mic"),
     "far": ("far", "farend", "lpb", "loopback"),
 }
-_TAG_FILES = ("tags.csv", "tags.xlsx")
 _CLIP_COLUMNS = ("clip", "file", "filename", "item", "utterance")
 
 
 @contextmanager
-def _as_folder(source: Path) -> Iterator[Path]:
-    if not source.is_file():
-        yield source
-        return
-    with tempfile.TemporaryDirectory(prefix="earbench-") as scratch:
-        folder = Path(scratch, source.name)
-        folder.mkdir()
-        try:
-            with checked_zip(source, MAX_UNPACKED_BYTES) as archive:
-                for member in archive.infolist():
-                    target = folder.joinpath(*PureWindowsPath(member.filename).parts)
-                    if not member.is_dir() and (
-                        target.suffix.lower() in AUDIO_SUFFIXES or target.name.lower() in _TAG_FILES
-                    ):
-                        target.parent.mkdir(parents=True, exist_ok=True)
-                        with archive.open(member) as packed, target.open("xb") as unpacked:
-                            shutil.copyfileobj(packed, unpacked)
-        except OSError as error:
-            raise InputError(f"{source.name} cannot be unpacked: {error.strerror}") from error
-        try:
-            yield folder
-        except InputError as error:  # the user knows the zip's name, not where it was unpacked
-            raise InputError(str(error).replace(f"{scratch}{os.sep}", "")) from error
+def _unpacked(source: Path) -> Iterator[Path]:
+    folder = as_folder(source)
+    try:
+        yield folder
+    except InputError as error:  # the user knows a zip's name, not where it was unpacked
+        raise InputError(str(error).replace(str(folder), str(source))) from error
 
 
 def _text(name: str) -> str:
@@ -98,7 +76,7 @@ def _subfolder(part: str, chosen: str | None, systems: Sequence[str], report: Re
 def _tags(folder: Path, clips: Sequence[Key], report: Report) -> dict[Key, dict[str, str]]:
     """From the subfolders that clips are in, and from a table with a row for each clip."""
     tags = {clip: {"folder": _text("/".join(clip[:-1]))} if len(clip) > 1 else {} for clip in clips}
-    for file in sorted(path for path in folder.iterdir() if path.name.lower() in _TAG_FILES):
+    for file in sorted(path for path in folder.iterdir() if path.name.lower() == "tags.csv"):
         header, rows = read_table(file, lambda header: any(column_key(heading) in _CLIP_COLUMNS for heading in header))
         place = next((n for n, heading in enumerate(header) if column_key(heading) in _CLIP_COLUMNS), None)
         if place is None:
@@ -144,7 +122,7 @@ def study_from_folder(
     chosen, report = method_named(method), Report()
     if chosen.key != "echo" and (microphone or far):
         raise InputError("only the echo method takes a microphone and a far end")
-    with _as_folder(source) as top:
+    with _unpacked(source) as top:
         folder, systems = _systems(top, report)
         reference = _subfolder("reference", reference, list(systems), report)
         if chosen.key == "echo":

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import pandas as pd
 
 from earbench.audio.errors import InputError
-from earbench.audio.files import Recording
-from earbench.audio.types import SAMPLE_RATE, Clip, Signal, fit_length
+from earbench.audio.types import SAMPLE_RATE, Clip, Recording, Signal, fit_length
 from earbench.db import studies
 from earbench.db.database import database
 from earbench.evalsets.clips import load_clip
 from earbench.lab.workers import worker_count, workers
-from earbench.listening.preparation import ROUND_TRIP_SECONDS, as_mono_16k
+from earbench.listening.preparation import ROUND_TRIP_SECONDS
 from earbench.listening.results import Results
 from earbench.listening.sounds import decode
 from earbench.listening.study import Study
@@ -32,14 +31,14 @@ class MetricAgreement:
 
 def _channel(wav: bytes, channel: int) -> Signal:
     recording = decode(wav)
-    return as_mono_16k(Recording(recording.samples[:, channel, None], recording.rate))
+    return Recording(recording.samples[:, channel, None], recording.rate).signal()
 
 
 def _score(
     metrics: Sequence[Metric], is_call: bool, wav: bytes, reference: bytes | None, microphone: bytes | None
 ) -> dict[str, float]:
     def heard(file: bytes) -> Signal:
-        return _channel(file, 1)[round(ROUND_TRIP_SECONDS * SAMPLE_RATE) :] if is_call else as_mono_16k(decode(file))
+        return _channel(file, 1)[round(ROUND_TRIP_SECONDS * SAMPLE_RATE) :] if is_call else decode(file).signal()
 
     output, wanted = heard(wav), heard(reference) if reference else None
     clip: Clip | None = None

@@ -4,8 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from earbench.audio.errors import InputError
-from earbench.audio.files import Recording
-from earbench.audio.types import SAMPLE_RATE, Clip, Signal, SystemInfo, Task
+from earbench.audio.types import SAMPLE_RATE, Clip, Recording, Signal, SystemInfo, Task
 from earbench.lab.compare import INPUT, cached_take
 from earbench.listening.creation import Cast, create_study
 from earbench.listening.methods import method_named
@@ -15,14 +14,18 @@ from earbench.listening.study import Study, check_new_name
 REFERENCE = "reference"
 
 
-def _recording(signal: Signal) -> Recording:
-    return Recording(signal[:, None], SAMPLE_RATE)
+def _recording(audio: Signal | Recording) -> Recording:
+    return audio if isinstance(audio, Recording) else Recording(audio[:, None], SAMPLE_RATE)
 
 
 def study_from_takes(
-    name: str, method: str, clips: Sequence[Clip], outputs: Mapping[str, Sequence[Signal]], trials: int | None = None
+    name: str,
+    method: str,
+    clips: Sequence[Clip],
+    outputs: Mapping[str, Sequence[Signal | Recording]],
+    trials: int | None = None,
 ) -> Study:
-    """`outputs` has each system's audio for each clip, in the clips' order.
+    """`outputs` has each system's audio, in the clips' order. A `Recording` keeps its rate and channels.
 
     The clips' references are rated too if all have one, and so are their inputs unless those are the references.
     """
@@ -63,5 +66,6 @@ def study_from_systems(
     """Run each system on each clip first."""
     check_new_name(name)
     clips = [clip.for_task(task) for clip in clips]
-    outputs = {info.name: [cached_take(info, clip).audio for clip in clips] for info in systems}
+    takes = {info.name: [cached_take(info, clip) for clip in clips] for info in systems}
+    outputs = {system: [take.original or take.audio for take in own] for system, own in takes.items()}
     return study_from_takes(name, method, clips, outputs)

@@ -7,7 +7,7 @@ from statistics import fmean
 from typing import Any
 
 from earbench.audio.errors import InputError
-from earbench.audio.files import Recording
+from earbench.audio.types import Recording
 from earbench.db import studies
 from earbench.db.database import database
 from earbench.listening import sounds

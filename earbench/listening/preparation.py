@@ -9,9 +9,8 @@ import soxr
 
 from earbench.audio.align import estimate_delay
 from earbench.audio.errors import InputError
-from earbench.audio.files import Recording
 from earbench.audio.level import active_level_db, decibels, is_silent
-from earbench.audio.types import SAMPLE_RATE, Signal
+from earbench.audio.types import SAMPLE_RATE, Recording
 from earbench.listening.methods import LOW_ANCHOR, MID_ANCHOR, Method
 from earbench.listening.sounds import SPEECH_LEVEL_DB, Samples, anchor
 
@@ -55,10 +54,6 @@ class Report:
 
 def _resampled(recording: Recording, rate: int) -> Samples:
     return recording.samples if recording.rate == rate else soxr.resample(recording.samples, recording.rate, rate)
-
-
-def as_mono_16k(recording: Recording) -> Signal:
-    return _resampled(Recording(recording.samples.mean(axis=1), recording.rate), SAMPLE_RATE)
 
 
 def _level(samples: Samples, rate: int) -> float | None:
@@ -123,7 +118,7 @@ class Preparer:
 
     def _in_step(self, clip: str, versions: dict[str, Samples], rate: int) -> dict[str, Samples]:
         """Early versions wait for the latest one. Cutting a late one instead could lose sound."""
-        signals = {system: as_mono_16k(Recording(samples, rate)) for system, samples in versions.items()}
+        signals = {system: Recording(samples, rate).signal() for system, samples in versions.items()}
         lead = self.reference or next(iter(versions))
         delays = dict.fromkeys(versions, 0)
         for system, signal in signals.items():

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.signal import firwin, kaiserord, oaconvolve
 
-from earbench.audio.files import Recording
+from earbench.audio.types import Recording
 from earbench.listening.methods import LOW_ANCHOR, MID_ANCHOR
 
 Samples = NDArray[np.float32]

@@ -5,18 +5,21 @@ import io
 import itertools
 import re
 import unicodedata
+import zipfile
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from earbench.audio.errors import InputError
-from earbench.listening.archives import checked_zip
 
 MAX_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
 _TOP_ROWS = 50  # within which the header must be
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
 _NUMBER = re.compile(r"-\d+(\.\d+)?")
+# What reading a broken workbook raises. XML's ParseError is a SyntaxError.
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, OSError, RuntimeError, SyntaxError, ValueError)
 
 Rows = Iterator[tuple[int, list[str]]]  # each with its line number
 
@@ -59,14 +62,17 @@ def _sheets(file: Path) -> Iterator[Rows]:
         try:
             for line, row in enumerate(values, start=1):
                 yield line, ["" if cell is None else str(cell) for cell in row]
-        except (SyntaxError, ValueError, IndexError) as error:  # XML's ParseError is a SyntaxError
+        except _DAMAGE as error:
             raise InputError(f"{file.name} is damaged") from error
 
-    with checked_zip(file, 4 * MAX_BYTES):
-        try:
-            book = openpyxl.load_workbook(io.BytesIO(file.read_bytes()), read_only=True, data_only=True)
-        except (KeyError, OSError, SyntaxError, ValueError) as error:
-            raise InputError(f"{file.name} is not an Excel workbook") from error
+    packed = io.BytesIO(file.read_bytes())
+    try:
+        size = sum(member.file_size for member in zipfile.ZipFile(packed).infolist())
+        book = None if size > MAX_BYTES else openpyxl.load_workbook(packed, read_only=True, data_only=True)
+    except _DAMAGE as error:
+        raise InputError(f"{file.name} is damaged, or is not an Excel workbook") from error
+    if book is None:
+        raise InputError(f"{file.name} unpacks to more than the limit of {MAX_BYTES >> 20} MiB; save it as CSV")
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table short
         yield rows_of(sheet.iter_rows(values_only=True))
