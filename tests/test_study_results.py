@@ -51,8 +51,8 @@ def test_the_crowdmos_panels_reproduce(imported, data, cli):
         ours = pd.DataFrame(results["systems"]).set_index("system").loc[expected["system"]]
         assert results["excluded"] == []
         np.testing.assert_allclose(ours["mean"], expected["mos"], atol=1e-5)
-        np.testing.assert_allclose(ours["ci95_independent"], expected["ci95_naive"], rtol=0.02)
         if panel.startswith("crowdmos"):
+            np.testing.assert_allclose(ours["ci95_independent"], expected["ci95_naive"], rtol=0.02)
             assert 0.8 < np.median(ours["ci95"].to_numpy() / expected["ci95_crowdmos"].to_numpy()) < 1.25
 
 

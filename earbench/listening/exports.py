@@ -35,7 +35,8 @@ def votes_csv(results: Results) -> str:
     if (table["score"] % 1 == 0).all():
         table["score"] = table["score"].astype(int)
     tags = pd.DataFrame([row.tags for row in ballots.stimuli], [row.id for row in ballots.stimuli])
-    return _csv(table.join(tags.reindex(votes["stimulus_id"]).set_axis(votes.index), rsuffix="_tag"))
+    tags = tags.rename(columns={name: f"{name}_tag" for name in table})
+    return _csv(table.join(tags.reindex(votes["stimulus_id"]).set_axis(votes.index)))
 
 
 def pay_csv(results: Results) -> str:

@@ -1,0 +1,99 @@
+"""The Studies and Results tabs in Chromium, as their owner uses them."""
+
+import shutil
+
+import pytest
+from playwright.sync_api import expect
+
+from earbench.listening.study import find_study, headcount
+from tests.listeners import Listener, make_folder
+
+expect.set_options(timeout=60_000)
+
+
+@pytest.fixture(autouse=True)
+def home(server, monkeypatch):
+    monkeypatch.setenv("EARBENCH_HOME", str(server.home))
+
+
+def button(page, name):
+    return page.get_by_role("button", name=name, exact=True)
+
+
+def choose(page, name):
+    page.locator("label:visible", has=page.get_by_text(name, exact=True)).click()
+
+
+def create(page, name):
+    page.get_by_label("Name", exact=True).fill(name)
+    button(page, "Create study").click()
+
+
+def test_from_a_zip_to_live_results(page, server, tmp_path):
+    page.goto(server.url)
+    page.get_by_role("tab", name="Studies").click()
+    choose(page, "Files")
+    page.locator("#study-zip input[type=file]").set_input_files(
+        shutil.make_archive(tmp_path / "outputs", "zip", make_folder(tmp_path / "audio"))
+    )
+    expect(page.locator("#study-zip table")).to_contain_text("outputs")
+    create(page, "<b>bold</b>")
+    expect(page.get_by_text("'<b>bold</b>' cannot be part of a link")).to_be_visible()
+    create(page, "zipped")
+    overview = page.locator("#study-overview")
+    expect(overview).to_contain_text("/listen/zipped")
+    expect(overview).to_contain_text("48listeners needed")
+
+    page.get_by_label("Consent").fill("Our own consent.")
+    button(page, "Save changes").click()
+    expect(page.get_by_text("Saved.")).to_be_visible()
+    button(page, "Close the study").click()
+    expect(overview.locator(".badge.closed")).to_be_visible()
+    with page.expect_popup() as preview:
+        page.get_by_role("link", name="Preview as a listener").click()
+    expect(preview.value.locator("main")).to_contain_text("Our own consent.")
+    preview.value.close()
+    button(page, "Open the study").click()
+    expect(overview.locator(".badge.open")).to_be_visible()
+
+    page.get_by_role("tab", name="Results").click()
+    results = page.locator("#study-results")
+    expect(results).to_contain_text("No vote counts yet")
+    for name in ("ann", "bo"):
+        Listener("zipped", id=name).finish()
+    expect(results).to_contain_text("2 of 48")
+    expect(results.locator(".means tbody tr").nth(1)).to_contain_text("quokkanet4.00")
+    with page.expect_response(lambda response: "/audio/" in response.url) as audio:
+        page.get_by_role("button", name="Play wombatgan on clip1").click()
+    assert audio.value.headers["content-type"] == "audio/wav"
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Whom to pay").click()
+    assert '"bo","finished","yes"' in download.value.path().read_text(encoding="utf-8-sig")
+
+    page.get_by_label("One listener").fill("bo")
+    button(page, "Leave out").click()
+    expect(results).to_contain_text("left out by the study's owner")
+    page.once("dialog", lambda dialog: dialog.accept())
+    button(page, "Erase this listener…").click()
+    expect(results).not_to_contain_text("left out by the study's owner")
+    assert headcount(find_study("zipped")) == {"finished": 1}
+
+
+def test_a_study_from_the_workbench_and_one_from_a_file_of_votes(page, server, tmp_path):
+    page.goto(server.url)
+    page.get_by_role("tab", name="Studies").click()
+    clips = page.locator(".long input:checked")
+    expect(clips).to_have_count(12)
+    for left in range(12, 2, -1):
+        page.locator(".long input").nth(left - 1).uncheck()
+    create(page, "bench")
+    expect(page.locator("#study-overview")).to_contain_text("/listen/bench")
+    design = find_study("bench").design
+    assert design.clips == 2 and {"log-mmse", "input", "reference"} <= set(design.systems)
+
+    (tmp_path / "votes.csv").write_text("rater;model;item;rating\nann;A;x;4\nbo;A;y;5\n")
+    choose(page, "Votes")
+    page.locator("#study-votes input[type=file]").set_input_files(tmp_path / "votes.csv")
+    expect(page.locator("#study-votes table")).to_contain_text("votes")
+    create(page, "theirs")
+    expect(page.locator("#study-overview")).to_contain_text("Read 2 MOS votes by 2 listeners.")
