@@ -47,6 +47,7 @@ def test_from_a_zip_to_live_results(page, server, tmp_path):
     page.get_by_label("Consent").fill("Our own consent.")
     button(page, "Save changes").click()
     expect(page.get_by_text("Saved.")).to_be_visible()
+    assert find_study("zipped").settings.instructions == ""
     button(page, "Close the study").click()
     expect(overview.locator(".badge.closed")).to_be_visible()
     with page.expect_popup() as preview:

@@ -1,11 +1,13 @@
 """A study's results as HTML: one card for each question that its owner will ask."""
 
-from collections import Counter, defaultdict
+import time
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from html import escape
 
 from earbench.app.study_cards import bullets, card, empty_card, headline
 from earbench.lab.study_metrics import metric_agreement
+from earbench.listening.collecting import IDLE_SECONDS
 from earbench.listening.exports import EXPORTS
 from earbench.listening.methods import Scale
 from earbench.listening.paragraph import methods_paragraph
@@ -38,15 +40,17 @@ def _first(shown: int, total: int, what: str) -> str:
 
 
 def _progress(results: Results) -> str:
-    study, statuses = results.study, Counter(verdict.listener.status for verdict in results.verdicts)
+    study = results.study
     figures: list[tuple[object, str]] = [(results.voters, "listeners")]
     bar = ""
     if not study.is_imported:
         done = sum(verdict.is_used and verdict.listener.status == "finished" for verdict in results.verdicts)
+        unfinished = [verdict.listener for verdict in results.verdicts if verdict.listener.status != "finished"]
+        present = sum(one.status == "listening" and one.seen_at > time.time() - IDLE_SECONDS for one in unfinished)
         figures = [
             (f"{done} of {study.listeners_wanted}", "finished and usable"),
-            (statuses["listening"], "under way"),
-            (statuses["away"] + statuses["stopped"], "left or stopped"),
+            (present, "under way"),
+            (len(unfinished) - present, "left or stopped"),
         ]
         bar = f'<progress aria-label="Listeners" value="{done}" max="{study.listeners_wanted}"></progress>'
     figures += [(len(results.excluded), "excluded"), (f"{int(results.is_used.sum()):,}", "votes used")]

@@ -19,6 +19,10 @@ def _button(label: str, **options: Any) -> gr.Button:
     return gr.Button(label, size="md", min_width=60, elem_classes="action", **options)
 
 
+def _moment(study: Study, scale_key: str | None) -> str:
+    return repr((study.preview_key, study.state, study.is_screened, scale_key, activity(study)))
+
+
 def results_tab(tab: gr.Tab) -> None:
     with gr.Row(elem_classes="bench"):
         with gr.Column(scale=0, min_width=290, elem_classes="controls"):
@@ -38,7 +42,7 @@ def results_tab(tab: gr.Tab) -> None:
     @reporting_mistakes
     def draw(name: str, scale_key: str | None) -> dict[Any, Any]:
         study = find_study(name)
-        moment = activity(study)  # taken first, so that a vote which arrives meanwhile is drawn next time
+        moment = _moment(study, scale_key)  # taken first, so that a vote which arrives meanwhile is drawn next time
         return {cards: result_cards(results_of(study), study.method.scale_named(scale_key).key), shown: moment}
 
     @reporting_mistakes
@@ -53,12 +57,12 @@ def results_tab(tab: gr.Tab) -> None:
             scale: gr.Radio(scales, value=main, visible=len(scales) > 1),
             screening: study.is_screened,
             score: gr.Button(visible=not study.is_imported),
-            timer: gr.Timer(active=not study.is_imported),
+            timer: gr.Timer(active=True),
         }
 
     def poll(name: str, scale_key: str | None, moment: str) -> Any:
         try:
-            return gr.skip() if activity(find_study(name)) == moment else draw(name, scale_key)
+            return gr.skip() if _moment(find_study(name), scale_key) == moment else draw(name, scale_key)
         except (InputError, gr.Error):  # the study was deleted or changed meanwhile, or the database is away
             return gr.skip()
 

@@ -86,6 +86,10 @@ class _NewStudy:
         return import_votes(name, Path(values[self.table]), columns, method or None)
 
 
+def _default_texts(study: Study) -> dict[str, str]:
+    return {"instructions": WORDS["en"]["instructions"][study.method.key], "consent": WORDS["en"]["consent"]}
+
+
 def _settings_form() -> dict[str, Any]:
     """The controls, by the field of `Settings` that each one edits."""
     with gr.Row():
@@ -125,10 +129,9 @@ def studies_tab(tab: gr.Tab) -> None:
                 "There is no study yet. Make one from the workbench's systems or from your own files, or import votes."
             )
             return {overview: empty_card(text), switch: gr.Button(visible=False), form: gr.Column(visible=False)}
-        study, english = find_study(name), WORDS["en"]
-        defaults = {"instructions": english["instructions"][study.method.key], "consent": english["consent"]}
+        study = find_study(name)
         shown = {control: getattr(study.settings, key) for key, control in fields.items()}
-        shown |= {fields[key]: gr.Textbox(shown[fields[key]], placeholder=text) for key, text in defaults.items()}
+        shown |= {fields[key]: shown[fields[key]] or text for key, text in _default_texts(study).items()}
         return describe(study) | shown | {form: gr.Column(visible=not study.is_imported)}
 
     @reporting_mistakes
@@ -142,8 +145,11 @@ def studies_tab(tab: gr.Tab) -> None:
 
     @reporting_mistakes
     def store(values: Values) -> dict[Any, Any]:
+        study = find_study(values[menu])
         changes = {key: values[control] or "" for key, control in fields.items()}
-        study = edit_settings(find_study(values[menu]), changes | {"trials": changes["trials"] or 0})
+        # A text left as it was stays the default, which each listener gets in their own language.
+        changes |= {key: "" for key, text in _default_texts(study).items() if changes[key].strip() == text}
+        study = edit_settings(study, changes | {"trials": changes["trials"] or 0})
         gr.Info("Saved.", duration=3)
         return describe(study)
 

@@ -137,6 +137,8 @@ class _Reader:
 
     def tags(self, clips: "pd.Series[str]") -> dict[str, dict[str, str]]:
         """Every other column that has one value for each clip."""
+        if self.is_mushra:  # its other columns are the listeners' questionnaires
+            return {}
         spare = [
             n for n, key in enumerate(self._keys) if key and key not in _NOT_TAGS and n not in self.places.values()
         ]

@@ -54,10 +54,11 @@ function shortcut(event, form, trial) {
     button.click();
     (button.parentElement.querySelector(".version > input") ?? button).focus();
   } else if (/^[1-5]$/.test(event.key) && trial.questions[0]?.low === 1) {
-    const question = form.querySelector("fieldset:not(:has(:checked))") ?? event.target.closest("fieldset");
-    const option = question?.querySelector(`input[value="${event.key}"]`);
-    option?.focus();
-    option?.click();
+    const open = form.querySelector("fieldset:not(:has(:checked))");
+    const question = open ?? event.target.closest("fieldset") ?? form.querySelector("fieldset:last-child");
+    const option = question.querySelector(`input[value="${event.key}"]`);
+    option.focus();
+    option.click();
   } else if (event.key === "Enter" && !event.target.matches("button, summary, a")) {
     event.preventDefault();
     form.requestSubmit();
