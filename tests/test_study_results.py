@@ -88,6 +88,7 @@ SAVED_AS = {
     + as_csv([["", *HEADER, ""], [], *(["", *v] for v in VOTES)]),
     "typed": "Rater ID , SYSTEM, Utterance, Rating\n" + "\n".join(", ".join(map(str, vote)) + " " for vote in VOTES),
     "joined": as_csv([HEADER, *VOTES[:2], HEADER, *VOTES[2:], ["ann", "B", "b", "N/A"]]),
+    "full-width digits": as_csv([HEADER, *VOTES]).replace("4.5", "４．５"),
     "macos accents": as_csv([HEADER, *VOTES]).replace("é", "e\u0301", 1),
 }
 
@@ -133,9 +134,10 @@ def test_what_is_wrong_or_ambiguous_is_named_and_nothing_is_stored(cli, tmp_path
 
 
 def test_comparisons_are_stated_in_plain_words_and_broken_down_by_tag(imported):
+    snr = "5", "10", "5,0", "1e1"
     random, truth = np.random.default_rng(5), {"A": 40, "B": 70, "C": 71.5}
     votes = [
-        [f"l{listener}", system, f"c{clip}", round(mean + 10 * (clip % 2) + random.normal(0, 6)), ("5", "10")[clip % 2]]
+        [f"l{listener}", system, f"c{clip}", round(mean + 10 * (clip % 2) + random.normal(0, 6)), snr[clip % 4]]
         for listener, clip, (system, mean) in itertools.product(range(8), range(10), truth.items())
     ]
     results = imported(as_csv([[*HEADER, "snr"], *votes]))

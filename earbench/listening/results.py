@@ -12,6 +12,7 @@ from earbench.listening.ballots import Ballots, read_ballots
 from earbench.listening.methods import Scale
 from earbench.listening.screening import Verdict, screen
 from earbench.listening.study import Study
+from earbench.listening.tables import number_in, spelling_key
 from earbench.stats.agreement import krippendorff_alpha
 from earbench.stats.clustered import ClusteredEstimate, ClusteredMeans, Shortfall, clustered_mean
 from earbench.stats.intervals import ALPHA, holm
@@ -159,22 +160,26 @@ class ScaleResults:
         """By tag, its value and the system."""
         tags = pd.DataFrame([row.tags for row in self._ballots.stimuli], [row.id for row in self._ballots.stimuli])
         tables: dict[str, dict[str, dict[str, ClusteredEstimate]]] = {}
-        for tag in tags.columns[tags.nunique().between(2, _MAX_TAG_VALUES)]:
-            values = (
-                tags[tag].astype("category").reindex(self._by_system["stimulus_id"]).set_axis(self._by_system.index)
-            )
-            for value, votes in sorted(self._by_system.groupby(values), key=lambda group: _in_order(str(group[0]))):
+        for tag, typed in tags.items():
+            if not 2 <= len((values := _groups(typed.dropna())).cat.categories) <= _MAX_TAG_VALUES:
+                continue
+            values = values.reindex(self._by_system["stimulus_id"]).set_axis(self._by_system.index)
+            for value, votes in self._by_system.groupby(values):
                 names, means = _means(votes)
-                tables.setdefault(tag, {})[str(value)] = {name: means.mean(n) for n, name in enumerate(names)}
+                tables.setdefault(str(tag), {})[str(value)] = {name: means.mean(n) for n, name in enumerate(names)}
         return tables
 
 
-def _in_order(value: str) -> tuple[float, str]:
-    """Numbers by size, so that an SNR of 5 comes before one of 10."""
-    try:
-        return float(value), value
-    except ValueError:
-        return float("inf"), value
+def _groups(values: "pd.Series[str]") -> "pd.Series[str]":
+    """Spellings of one value, such as 5 and 5,0, join under the first. Numbers are ordered by size."""
+
+    def key(value: str) -> tuple[float, str]:
+        number = number_in(value)
+        return (float("inf"), spelling_key(value)) if number is None else (number, "")
+
+    firsts: dict[tuple[float, str], str] = {}
+    joined = {value: firsts.setdefault(key(value), value) for value in values.unique()}
+    return values.map(joined).astype(pd.CategoricalDtype([firsts[place] for place in sorted(firsts)]))
 
 
 @dataclass(frozen=True, eq=False)

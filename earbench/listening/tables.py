@@ -17,7 +17,7 @@ MAX_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
 _TOP_ROWS = 50  # within which the header must be
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
-_NUMBER = re.compile(r"-\d+(\.\d+)?")
+_NUMBER = re.compile(r"[+-]?(\d+|\d*\.\d+)(e[+-]?\d+)?")
 # What reading a broken workbook raises. XML's ParseError is a SyntaxError.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, OSError, RuntimeError, SyntaxError, ValueError)
 
@@ -31,7 +31,7 @@ class Table(NamedTuple):
 
 def as_spreadsheet_text(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running it as a formula. Reading takes that off again."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+    return f"'{text}" if _FORMULA.match(text) and not (text[0] == "-" and _NUMBER.fullmatch(text)) else text
 
 
 def column_key(heading: str) -> str:
@@ -39,11 +39,22 @@ def column_key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 
 
+def spelling_key(text: str) -> str:
+    """Equal for two cells that differ only in how they were typed: case, spacing, width or a final full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
+
+
+def number_in(text: str) -> float | None:
+    """A comma is a decimal one, since no score reaches 1,000."""
+    text = spelling_key(text).replace(",", ".").replace("−", "-")
+    return float(text) if _NUMBER.fullmatch(text) else None
+
+
 def _cleaned(cell: str) -> str:
     cell = cell.strip()
     if cell.startswith("'") and _FORMULA.match(cell):
         cell = cell[1:]
-    return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ")
 
 
 def _csv_rows(file: Path, text: str, separator: str) -> Rows:

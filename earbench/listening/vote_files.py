@@ -1,6 +1,5 @@
 """Reading votes from tidy tables and from the files of webMUSHRA and pymushra."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +8,7 @@ import pandas as pd
 
 from earbench.audio.errors import InputError
 from earbench.listening.methods import MAX_SYSTEMS, METHODS, Method, method_named
-from earbench.listening.tables import column_key, read_table
+from earbench.listening.tables import column_key, number_in, read_table, spelling_key
 
 MAX_VOTES = 3_000_000
 REQUIRED = ("listener", "system", "clip", "score")
@@ -31,7 +30,6 @@ _NAMES = {
 _MUSHRA_SCORES = ("ratingscore", "responsesscore")
 _NOT_TAGS = ("used", "remark", "comment", "ratingcomment", "ratingtime", "responsescomment", "responsestime")
 _BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
-_SCORE = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 _SCALE_ALIASES = {"sig": "speech", "bak": "background", "ovrl": "overall", "deg": "other"}
 
 
@@ -63,12 +61,6 @@ def _sittings(questionnaire: pd.DataFrame, votes: pd.DataFrame) -> Iterator[str]
             number, last, seen = number + 1, answers, set()
         seen.add(item)
         yield f"listener-{number}"
-
-
-def _number(text: str) -> float:
-    """No scale reaches 1,000, so a comma can only be a decimal one."""
-    text = text.replace(",", ".").replace("−", "-")
-    return float(text) if _SCORE.fullmatch(text) else float("nan")
 
 
 class _Reader:
@@ -126,12 +118,12 @@ class _Reader:
             self.refuse(votes[role], votes[role] == "", f"the {role} is empty; fill it in, or delete a row of totals")
             spellings: dict[str, str] = {}
             for name in votes[role].unique():
-                if (other := spellings.setdefault(" ".join(name.casefold().split()), name)) != name:
+                if (other := spellings.setdefault(spelling_key(name), name)) != name:
                     problem = f"the {role} {{}} is elsewhere spelt {other!r}; spell both alike, or rename one"
                     self.refuse(votes[role], votes[role] == name, problem)
         if votes["system"].nunique() > MAX_SYSTEMS:
             raise InputError(f"{self._name} names more than {MAX_SYSTEMS} systems; is --system the right column?")
-        scores = votes["score"].map({text: _number(text) for text in votes["score"].unique()})
+        scores = votes["score"].map({text: number_in(text) for text in votes["score"].unique()})
         self.refuse(votes["score"], scores.isna(), "the score {} is not a number")
         return votes.assign(score=scores.astype(float))
 
