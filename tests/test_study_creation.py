@@ -152,7 +152,7 @@ def test_mistakes_get_one_line_and_leave_nothing_behind(cli, tmp_path):
         ("x", tmp_path / "unmatched", ["mos"], "no clip has the same name"),
         ("x", tmp_path / "long", ["mos"], "longer than the limit"),
         ("x", tmp_path / "short", ["mos"], "must last 0.3 to 60 s"),
-        ("x", tmp_path / "escapes.zip", ["mos"], "leads out of its folder"),
+        ("x", tmp_path / "escapes.zip", ["mos"], "points outside it"),
     ]:
         assert complaint in cli.error("study", "create", name, folder, "--method", *options)
     assert count(tables.studies) == count(tables.audio) == 0

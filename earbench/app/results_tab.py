@@ -5,7 +5,8 @@ from typing import Any
 import gradio as gr
 
 from earbench.app.result_cards import result_cards
-from earbench.app.study_cards import QUIET, empty_card, panel, reporting_mistakes, study_menu
+from earbench.app.study_cards import empty_card, panel, reporting_mistakes, study_menu
+from earbench.app.systems_picker import QUIET
 from earbench.audio.errors import InputError
 from earbench.lab.study_metrics import score_stimuli
 from earbench.listening.results import results_of

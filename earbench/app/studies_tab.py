@@ -6,7 +6,8 @@ from typing import Any
 import gradio as gr
 
 from earbench.app.clip_picker import Values
-from earbench.app.study_cards import QUIET, empty_card, panel, reporting_mistakes, study_card, study_menu
+from earbench.app.study_cards import empty_card, panel, reporting_mistakes, study_card, study_menu
+from earbench.app.systems_picker import QUIET
 from earbench.audio.errors import InputError
 from earbench.audio.types import TASKS, Task
 from earbench.evalsets.bundled import BUNDLED, bundled_clip

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 from functools import wraps
 from html import escape
-from typing import Any, ParamSpec, TypeVar
+from typing import ParamSpec, TypeVar
 
 import gradio as gr
 
@@ -12,8 +12,6 @@ from earbench.listening.study import PROLIFIC_QUERY, Study, headcount, list_stud
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
-
-QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 
 _ON_LOAD = 'import(new URL("static/earbench/studies.js", document.baseURI));'
 

@@ -11,11 +11,11 @@ from earbench.audio.errors import InputError
 from earbench.audio.files import read_recording
 from earbench.evalsets.archives import as_folder
 from earbench.evalsets.folders import AUDIO_SUFFIXES, audio_files, distinct_stems, stem_key
+from earbench.evalsets.tables import column_key, read_table
 from earbench.listening.creation import Cast, create_study
 from earbench.listening.methods import method_named
 from earbench.listening.preparation import MAX_SECONDS, Material, Report
 from earbench.listening.study import Study
-from earbench.listening.tables import column_key, read_table
 
 Key = tuple[str, ...]
 

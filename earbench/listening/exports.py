@@ -1,18 +1,15 @@
 """Results as files. What listeners and owners typed stays text in each."""
 
 import csv
-import re
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import pandas as pd
 
+from earbench.evalsets.latex import as_latex_text, booktabs
+from earbench.evalsets.tables import as_spreadsheet_text
 from earbench.listening.paragraph import methods_paragraph
 from earbench.listening.results import Results, ScaleResults
-from earbench.listening.tables import as_spreadsheet_text
-
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
-_LATEX |= {"<": r"\textless{}", ">": r"\textgreater{}", **{sign: f"\\{sign}" for sign in "&%$#_{}"}}
 
 
 def _csv(table: pd.DataFrame) -> str:
@@ -57,41 +54,22 @@ def pay_csv(results: Results) -> str:
     return _csv(pd.DataFrame(rows, columns=columns))
 
 
-def _latex(text: str) -> str:
-    """In braces, so that a [ or * at the start of a row is not read as part of the line break before it."""
-    return "{" + "".join(_LATEX.get(sign, sign) for sign in re.sub(r"[\s\x00-\x1f\x7f]+", " ", text)) + "}"
-
-
 def latex_table(results: Results) -> str:
-    """Needs the booktabs package."""
     scales = list(results.scales.values())
     estimates = [{result.system: result.estimate for result in scale.systems} for scale in scales]
     rows = []
     for result in results.on().systems:
-        cells = [_latex(result.system)]
+        cells = [as_latex_text(result.system)]
         for scale, by_system in zip(scales, estimates, strict=True):
             digits, estimate = scale.scale.digits, by_system.get(result.system)
             interval = rf" \pm {estimate.ci95:.{digits}f}" if estimate and estimate.ci95 is not None else ""
             cells.append(f"${estimate.mean:.{digits}f}{interval}$" if estimate else "--")
-        rows.append(" & ".join([*cells, str(result.estimate.n)]) + r" \\")
+        rows.append([*cells, str(result.estimate.n)])
     caption = (
         f"{results.study.method.title} scores from {results.voters} listeners, "
         r"with 95\% intervals clustered by listener and clip."
     )
-    lines = [
-        r"\begin{table}",
-        r"\centering",
-        rf"\caption{{{caption}}}",
-        rf"\begin{{tabular}}{{l{'c' * len(scales)}r}}",
-        r"\toprule",
-        " & ".join(["System", *(scale.scale.title for scale in scales), "Votes"]) + r" \\",
-        r"\midrule",
-        *rows,
-        r"\bottomrule",
-        r"\end{tabular}",
-        r"\end{table}",
-    ]
-    return "\n".join(lines) + "\n"
+    return booktabs(caption, ["System", *(scale.scale.title for scale in scales), "Votes"], rows)
 
 
 def _scale_summary(scale: ScaleResults) -> dict[str, Any]:

@@ -11,8 +11,8 @@ import pandas as pd
 from earbench.listening.ballots import Ballots, read_ballots
 from earbench.listening.methods import Scale
 from earbench.listening.screening import Verdict, screen
+from earbench.listening.spelling import number_in, spelling_key
 from earbench.listening.study import Study
-from earbench.listening.tables import number_in, spelling_key
 from earbench.stats.agreement import krippendorff_alpha
 from earbench.stats.clustered import ClusteredEstimate, ClusteredMeans, Shortfall, clustered_mean
 from earbench.stats.intervals import ALPHA, holm

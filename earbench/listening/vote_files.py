@@ -7,8 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from earbench.audio.errors import InputError
+from earbench.evalsets.tables import column_key, read_table
 from earbench.listening.methods import MAX_SYSTEMS, METHODS, Method, method_named
-from earbench.listening.tables import column_key, number_in, read_table, spelling_key
+from earbench.listening.spelling import number_in, spelling_key
 
 MAX_VOTES = 3_000_000
 REQUIRED = ("listener", "system", "clip", "score")
@@ -116,6 +117,7 @@ class _Reader:
             raise InputError(f"{self._name} holds no votes")
         for role in ("listener", "system", "clip"):
             self.refuse(votes[role], votes[role] == "", f"the {role} is empty; fill it in, or delete a row of totals")
+            votes[role] = votes[role].map({name: " ".join(name.split()) for name in votes[role].unique()})
             spellings: dict[str, str] = {}
             for name in votes[role].unique():
                 if (other := spellings.setdefault(spelling_key(name), name)) != name:

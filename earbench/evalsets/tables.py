@@ -5,21 +5,18 @@ import io
 import itertools
 import re
 import unicodedata
-import zipfile
-import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from earbench.audio.errors import InputError
+from earbench.evalsets.archives import checked_zip
 
 MAX_BYTES = 256 * 2**20
 _SEPARATORS = ",;\t|"
 _TOP_ROWS = 50  # within which the header must be
 _FORMULA = re.compile(r"'*\s*[=+\-@\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+|\d*\.\d+)(e[+-]?\d+)?")
-# What reading a broken workbook raises. XML's ParseError is a SyntaxError.
-_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, LookupError, OSError, RuntimeError, SyntaxError, ValueError)
+_NUMBER = re.compile(r"-\d+(\.\d+)?")
 
 Rows = Iterator[tuple[int, list[str]]]  # each with its line number
 
@@ -31,7 +28,7 @@ class Table(NamedTuple):
 
 def as_spreadsheet_text(text: str) -> str:
     """An apostrophe keeps a spreadsheet from running it as a formula. Reading takes that off again."""
-    return f"'{text}" if _FORMULA.match(text) and not (text[0] == "-" and _NUMBER.fullmatch(text)) else text
+    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
 
 
 def column_key(heading: str) -> str:
@@ -39,22 +36,11 @@ def column_key(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading).casefold()
 
 
-def spelling_key(text: str) -> str:
-    """Equal for two cells that differ only in how they were typed: case, spacing, width or a final full stop."""
-    return " ".join(unicodedata.normalize("NFKC", text).casefold().split()).rstrip(".")
-
-
-def number_in(text: str) -> float | None:
-    """A comma is a decimal one, since no score reaches 1,000."""
-    text = spelling_key(text).replace(",", ".").replace("−", "-")
-    return float(text) if _NUMBER.fullmatch(text) else None
-
-
 def _cleaned(cell: str) -> str:
     cell = cell.strip()
     if cell.startswith("'") and _FORMULA.match(cell):
         cell = cell[1:]
-    return cell if cell.isascii() else unicodedata.normalize("NFC", cell).replace("\N{NO-BREAK SPACE}", " ")
+    return cell if cell.isascii() else unicodedata.normalize("NFC", cell)
 
 
 def _csv_rows(file: Path, text: str, separator: str) -> Rows:
@@ -73,17 +59,14 @@ def _sheets(file: Path) -> Iterator[Rows]:
         try:
             for line, row in enumerate(values, start=1):
                 yield line, ["" if cell is None else str(cell) for cell in row]
-        except _DAMAGE as error:
+        except (SyntaxError, ValueError, IndexError) as error:  # XML's ParseError is a SyntaxError
             raise InputError(f"{file.name} is damaged") from error
 
-    packed = io.BytesIO(file.read_bytes())
-    try:
-        size = sum(member.file_size for member in zipfile.ZipFile(packed).infolist())
-        book = None if size > MAX_BYTES else openpyxl.load_workbook(packed, read_only=True, data_only=True)
-    except _DAMAGE as error:
-        raise InputError(f"{file.name} is damaged, or is not an Excel workbook") from error
-    if book is None:
-        raise InputError(f"{file.name} unpacks to more than the limit of {MAX_BYTES >> 20} MiB; save it as CSV")
+    with checked_zip(file, 4 * MAX_BYTES):
+        try:
+            book = openpyxl.load_workbook(io.BytesIO(file.read_bytes()), read_only=True, data_only=True)
+        except (KeyError, OSError, SyntaxError, ValueError) as error:
+            raise InputError(f"{file.name} is not an Excel workbook") from error
     for sheet in book.worksheets:
         sheet.reset_dimensions()  # some programs state a wrong size, which would cut the table short
         yield rows_of(sheet.iter_rows(values_only=True))
