@@ -96,8 +96,8 @@ def test_a_peak_that_would_clip_turns_all_versions_down_alike(cli, tmp_path):
 
 def test_an_echo_residual_takes_its_microphones_gain_with_one_talker_in_each_ear(cli, tmp_path):
     far, microphone = speech("italian-1", 2), speech(seconds=2) / 8
-    for name, signal in (("far", far), ("mic", microphone), ("cancelled", microphone / 10)):
-        write(tmp_path / name / "a.wav", signal)
+    for name, signal in (("far/a_lpb", far), ("mic/a_mic", microphone), ("cancelled/a", microphone / 10)):
+        write(tmp_path / f"{name}.wav", signal)
     assert create(cli, tmp_path, "echo")["systems"] == ["cancelled", "mic"]
     heard, cancelled = stimuli()["mic", "a"][0], stimuli()["cancelled", "a"][0]
     assert active_level_db(heard[:, 1]) == pytest.approx(-26, abs=0.2)

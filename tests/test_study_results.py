@@ -10,6 +10,9 @@ import pandas as pd
 import pytest
 
 from earbench.app.result_cards import result_cards
+from earbench.evalsets.bundled import BUNDLED, bundled_clip
+from earbench.lab.study_metrics import score_stimuli
+from earbench.lab.study_takes import study_from_takes
 from earbench.listening.results import results_of
 from earbench.listening.study import find_study
 from tests.listeners import Listener, honest_scores, make_study, stored_trial
@@ -244,3 +247,11 @@ def test_objective_metrics_are_held_against_the_votes(tmp_path, cli, monkeypatch
     # SI-SDR falls by 20 dB at each step, and the votes are 4, 3 and 1.
     assert found["si_sdr"]["by_clip"] == pytest.approx({"pearson": 0.982, "spearman": 1, "n": 3}, abs=0.005)
     assert {"pesq", "stoi", "dnsmos_ovrl"} <= set(found)
+
+
+def test_an_echo_study_is_scored_on_its_outputs_without_the_far_end_in_them():
+    clip = bundled_clip("echo", next(iter(BUNDLED["echo"])))
+    study = study_from_takes("test", "echo", [clip], {"quieter": [clip.input / 10]})
+    score_stimuli(study)
+    erle = {row.system: row.metrics["values"]["erle"] for row in results_of(study).ballots.stimuli if row.metrics}
+    assert erle == pytest.approx({"quieter": 20, "input": 0}, abs=0.2)

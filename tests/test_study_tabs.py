@@ -98,3 +98,7 @@ def test_a_study_from_the_workbench_and_one_from_a_file_of_votes(page, server, t
     expect(page.locator("#study-votes table")).to_contain_text("votes")
     create(page, "theirs")
     expect(page.locator("#study-overview")).to_contain_text("Read 2 MOS votes by 2 listeners.")
+    page.get_by_role("tab", name="Results").click()
+    expect(page.locator("#study-results .means")).to_contain_text("A4.50")
+    choose(page, "On")
+    expect(page.locator("#study-results")).to_contain_text("Screening is on")

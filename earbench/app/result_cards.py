@@ -19,7 +19,7 @@ _MAX_MATRIX, _MAX_CELLS, _MAX_ROWS = 24, 3000, 300
 
 
 def _number(value: float | None, digits: int, sign: str = "") -> str:
-    return "–" if value is None else f"{value:{sign}.{digits}f}".replace("-", "−")
+    return "–" if value is None else f"{value:{sign}z.{digits}f}".replace("-", "−")
 
 
 def _table(headings: Iterable[str], rows: Iterable[tuple[str, Iterable[str]]], kind: str = "") -> str:
@@ -108,9 +108,10 @@ def _difference(pair: PairResult | None, row: str) -> str:
         return "<td></td>"
     sign = 1 if pair.ahead == row else -1
     kind = "open" if not pair.is_settled else "better" if sign > 0 else "worse"
+    interval = "" if pair.estimate.ci95 is None else f"<small>± {_number(pair.estimate.ci95, pair.digits)}</small>"
     return (
         f'<td class="{kind}" title="{escape(pair.sentence)}">{_number(sign * pair.estimate.mean, pair.digits, "+")}'
-        f"<small>± {_number(pair.estimate.ci95, pair.digits)}</small></td>"
+        f"{interval}</td>"
     )
 
 

@@ -1,6 +1,6 @@
 """The Results tab. It polls for new answers, and works the results out again only when there are some."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import gradio as gr
 
@@ -20,8 +20,12 @@ def _button(label: str, **options: Any) -> gr.Button:
     return gr.Button(label, size="md", min_width=60, elem_classes="action", **options)
 
 
-def _moment(study: Study, scale_key: str | None) -> str:
-    return repr((study.preview_key, study.state, study.is_screened, scale_key, activity(study)))
+class _Shown(NamedTuple):
+    """What the cards were drawn from."""
+
+    study: Study
+    scale: str | None
+    activity: str
 
 
 def results_tab(tab: gr.Tab) -> None:
@@ -38,12 +42,14 @@ def results_tab(tab: gr.Tab) -> None:
                 erase = _button("Erase this listener…", variant="stop")
         with gr.Column(elem_classes="results"):
             cards = panel("study-results")
-    shown, timer = gr.State(""), gr.Timer(_POLL_SECONDS, active=False)
+    shown, timer = gr.State(), gr.Timer(_POLL_SECONDS, active=False)
 
     @reporting_mistakes
     def draw(name: str, scale_key: str | None) -> dict[Any, Any]:
         study = find_study(name)
-        moment = _moment(study, scale_key)  # taken first, so that a vote which arrives meanwhile is drawn next time
+        moment = _Shown(
+            study, scale_key, activity(study)
+        )  # taken first, so that a vote which arrives meanwhile is drawn next time
         return {cards: result_cards(results_of(study), study.method.scale_named(scale_key).key), shown: moment}
 
     @reporting_mistakes
@@ -61,10 +67,13 @@ def results_tab(tab: gr.Tab) -> None:
             timer: gr.Timer(active=True),
         }
 
-    def poll(name: str, scale_key: str | None, moment: str) -> Any:
+    def poll(name: str, last: _Shown) -> Any:
+        """Not from the scale's control, whose choices may be changing under it as another study is picked."""
         try:
-            return gr.skip() if _moment(find_study(name), scale_key) == moment else draw(name, scale_key)
-        except (InputError, gr.Error):  # the study was deleted or changed meanwhile, or the database is away
+            study = find_study(name)
+            scale_key = last.scale if last.study.name == name else None
+            return gr.skip() if _Shown(study, scale_key, activity(study)) == last else draw(name, scale_key)
+        except (InputError, gr.Error):  # the study was deleted meanwhile, or the database is away
             return gr.skip()
 
     def then_draw(event: Any, action: Any, *controls: Any, **options: Any) -> None:
@@ -80,7 +89,7 @@ def results_tab(tab: gr.Tab) -> None:
     tab.select(reporting_mistakes(study_menu), menu, menu, **QUIET).success(choose, menu, everything, **QUIET)
     menu.input(choose, menu, everything, **QUIET)
     scale.input(draw, [menu, scale], [cards, shown], **QUIET)
-    timer.tick(poll, [menu, scale, shown], [cards, shown], **QUIET)
+    timer.tick(poll, [menu, shown], [cards, shown], **QUIET)
     then_draw(screening.input, set_screening, screening)
     then_draw(score.click, score_stimuli, show_progress="full", show_progress_on=cards)
     for button, use_votes in rulings.items():

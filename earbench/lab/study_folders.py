@@ -10,7 +10,7 @@ from pathlib import Path
 from earbench.audio.errors import InputError
 from earbench.audio.files import read_recording
 from earbench.evalsets.archives import as_folder
-from earbench.evalsets.folders import AUDIO_SUFFIXES, audio_files, distinct_stems, stem_key
+from earbench.evalsets.folders import AUDIO_SUFFIXES, audio_files, challenge_stem, distinct_stems, stem_key
 from earbench.evalsets.tables import column_key, read_table
 from earbench.listening.creation import Cast, create_study
 from earbench.listening.methods import method_named
@@ -41,6 +41,15 @@ def _text(name: str) -> str:
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="replace"))
 
 
+def _paired(systems: Mapping[str, dict[Key, Path]]) -> dict[str, dict[Key, Path]]:
+    """By stem or, if no stem is common to all, by what the files of Microsoft's challenges share."""
+    loose = {
+        name: {(*key[:-1], challenge_stem(key[-1])): file for key, file in own.items()} for name, own in systems.items()
+    }
+    is_lossless = all(len(loose[name]) == len(own) for name, own in systems.items())
+    return loose if is_lossless and not set.intersection(*map(set, systems.values())) else dict(systems)
+
+
 def _systems(folder: Path, report: Report) -> tuple[Path, dict[str, dict[Key, Path]]]:
     """The folder that holds the systems, below any that only wrap it, and each system's files."""
     files = audio_files(folder)
@@ -58,7 +67,7 @@ def _systems(folder: Path, report: Report) -> tuple[Path, dict[str, dict[Key, Pa
             report.note("Left out, being in no system's subfolder", _text(system))
     if not systems:
         raise InputError(f"{folder} must hold a subfolder for each system, as in {folder / 'system' / 'clip.wav'}")
-    return folder, dict(systems)
+    return folder, _paired(systems)
 
 
 def _subfolder(part: str, chosen: str | None, systems: Sequence[str], report: Report) -> str | None:
@@ -135,7 +144,8 @@ def study_from_folder(
 
         def material(clip: Key) -> Material:
             versions = {system: read_recording(files[clip], MAX_SECONDS) for system, files in systems.items()}
-            spelt = next(iter(systems.values()))[clip].with_suffix("").parts[-len(clip) :]
+            file = next(iter(systems.values()))[clip]
+            spelt = file.with_suffix("").parts[-len(clip) :] if stem_key(file)[-1] == clip[-1] else clip
             played = versions.pop(far) if far else None
             return Material(_text("/".join(spelt)), versions, played, tags[clip])
 
