@@ -40,8 +40,9 @@ def refusal(listener, **options):
 
 def test_a_wrong_answer_is_refused_by_name_and_stores_nothing(listener, study):
     good, before = full_answer(listener.token), count(tables.votes)
+    let_pass(-600)  # so that no time has passed, however slowly this runs
     assert refusal(listener, json=good) == (422, "too_fast")
-    let_pass(60)
+    let_pass(660)
     for change, expected in [
         ({"scores": [101, 0, 0, 0]}, (422, "out_of_range")),
         ({"scores": [-1, 0, 0, 0]}, (422, "out_of_range")),
