@@ -7,16 +7,19 @@ from pathlib import Path
 import gradio as gr
 from fastapi import FastAPI
 
-from earbench.app import media
+from earbench.app import media, study_routes
 from earbench.app.clip_picker import MAX_UPLOAD_BYTES
 from earbench.app.compare_tab import CompareTab, warm_up
 from earbench.app.evaluate_tab import EvaluateTab
+from earbench.app.results_tab import results_tab
+from earbench.app.studies_tab import studies_tab
 
 _STATIC = Path(__file__).parent / "static"
 _HEAD = """
 <link rel="stylesheet" href="static/earbench/workbench.css">
 <link rel="stylesheet" href="static/earbench/deck.css">
 <link rel="stylesheet" href="static/earbench/evaluation.css">
+<link rel="stylesheet" href="static/earbench/studies.css">
 <script src="static/earbench/raw-microphone.js"></script>
 """
 _MASTHEAD = '<h1 class="masthead"><img src="static/earbench/icon.svg" alt="">earbench</h1>'
@@ -63,9 +66,14 @@ def create_workbench(uploads: Path) -> FastAPI:
                 compare = CompareTab(page)
             with gr.Tab("Evaluate") as tab:
                 EvaluateTab(tab, tabs, compare, uploads)
+            with gr.Tab("Studies") as tab:
+                studies_tab(tab)
+            with gr.Tab("Results") as tab:
+                results_tab(tab)
 
     app = FastAPI(openapi_url=None)
     app.include_router(media.router)
+    app.include_router(study_routes.router)
     return gr.mount_gradio_app(
         app,
         page,
