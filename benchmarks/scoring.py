@@ -94,9 +94,7 @@ def beside_the_loop(source: Path, folder: Path, clips: int | None) -> None:
     }
     gap = max(abs(float(ours[name][key]) - value) for name, scores in theirs.items() for key, value in scores.items())
     print(f"  plain loop: {plain}\n  earbench:   {first}\n  repeated:   {repeat}")
-    print(
-        f"  of the loop: {first.cpu / plain.cpu:.2f} of its CPU time, {first.wall / plain.wall:.2f} of its wall time"
-    )
+    print(f"  of the loop: {first.cpu / plain.cpu:.2f} of its CPU time, {first.wall / plain.wall:.2f} of its wall time")
     print(f"  a repeat takes 1/{first.wall / repeat.wall:.0f} of the first run; scores differ by at most {gap:.1e}")
 
 

@@ -41,6 +41,10 @@ def test_two_folders_are_decided_between_and_the_worst_clip_opens_in_compare(pag
             page.get_by_role("button", name=f"Export {title}").click()
         assert content in download.value.path().read_text(encoding="utf-8")
 
+    page.get_by_role("button", name="Make a listening study").click()
+    expect(page.locator("#evaluate-study")).to_contain_text("The MUSHRA study set-mushra-1 is ready")
+    assert page.request.get(f"{server.url}/listen/set-mushra-1").ok
+
     worst = page.locator("[data-part=contrasts] tbody tr").last
     expect(worst).to_contain_text("italian-2")
     worst.get_by_role("button").click()
@@ -50,10 +54,10 @@ def test_two_folders_are_decided_between_and_the_worst_clip_opens_in_compare(pag
 
 
 def test_a_run_shows_progress_and_can_be_cancelled_and_typed_code_is_never_run(page, server, tmp_path):
-    open_tab(page, server)
+    open_tab(page, server).choose("dpcrn-small")
     start = page.get_by_role("button", name="Evaluate", exact=True).last
     start.click()
-    expect(page.locator("#evaluate-overview")).to_contain_text(re.compile(r"of 96 outputs scored, about \d+"))
+    expect(page.locator("#evaluate-overview")).to_contain_text(re.compile(r"of 64 outputs scored, about \d+"))
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#evaluate-overview")).to_contain_text("Cancelled")
 

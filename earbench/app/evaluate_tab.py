@@ -16,6 +16,7 @@ from earbench.app import evaluation_view as view
 from earbench.app.clip_picker import TASK_NAMES, Values
 from earbench.app.compare_tab import CompareTab
 from earbench.app.report import export
+from earbench.app.study_cards import reporting_mistakes
 from earbench.app.systems_picker import QUIET, fresh_system_choices, systems_picker
 from earbench.audio.errors import InputError
 from earbench.audio.types import TASKS, SystemInfo, Task
@@ -24,6 +25,7 @@ from earbench.evalsets.simulated import SIMULATED
 from earbench.lab.evaluate import Evaluation, finished, plan, run
 from earbench.lab.leaderboard import Leaderboard
 from earbench.lab.own_systems import outputs_source, own_system
+from earbench.lab.study_takes import study_from_evaluation
 from earbench.lab.systems import list_systems
 from earbench.metrics.catalogue import metrics_for, metrics_named, metrics_offered
 
@@ -123,7 +125,9 @@ class EvaluateTab:
         with gr.Column(visible=False, elem_classes="results") as self._results:
             with gr.Row(elem_classes="actions"):
                 self._exports = {suffix: gr.Button(f"Export {title}", size="md") for title, suffix in _EXPORTS.items()}
+                self._make_study = gr.Button("Make a listening study", size="md")
                 self._exported = gr.DownloadButton(visible="hidden")
+            self._study = html(elem_id="evaluate-study")
             with gr.Row(elem_classes="controls"):
                 self._metric, self._system, self._baseline = (
                     gr.Dropdown([], label=label, filterable=False, interactive=True)
@@ -142,13 +146,21 @@ class EvaluateTab:
             trigger_mode="always_last",
             **QUIET,
         )
-        plan_inputs = {self._task, self._source, self._simulated, self._path, self._zip, self._folders, self._zips}
-        menus = {self._metric, self._system, self._baseline}
-        shown = {self._overview, self._details, self._cost}
+        plan_inputs: set[Any] = {
+            self._task,
+            self._source,
+            self._simulated,
+            self._path,
+            self._zip,
+            self._folders,
+            self._zips,
+        }
+        menus: set[Any] = {self._metric, self._system, self._baseline}
+        shown: set[Any] = {self._overview, self._details, self._cost}
         self._start.click(
             self._evaluate,
             {*plan_inputs, *self._systems.values(), *self._metrics.values(), self._visit},
-            {*shown, *menus, self._results, self._start, self._cancel},
+            {*shown, *menus, self._results, self._study, self._start, self._cancel},
             concurrency_limit=4,
             **QUIET,
         )
@@ -156,6 +168,9 @@ class EvaluateTab:
         chosen = {*menus, self._visit}
         gr.on([menu.input for menu in menus], self._redraw, chosen, shown, trigger_mode="always_last", **QUIET)
         self._details.click(self._open, chosen | self._compare.controls, {self._tabs, *self._compare.controls}, **QUIET)
+        self._make_study.click(
+            self._listen, chosen, self._study, show_progress_on=self._overview, api_visibility="private"
+        )
         for suffix, button in self._exports.items():
             written = button.click(
                 partial(self._export, suffix),
@@ -201,7 +216,11 @@ class EvaluateTab:
         visit.board, visit.cancel = None, threading.Event()
         busy = {self._start: gr.Button(visible=False), self._cancel: gr.Button(visible=True)}
         idle = {self._start: gr.Button(visible=True), self._cancel: gr.Button(visible=False)}
-        yield busy | {self._overview: view.status("Reading the set…"), self._results: gr.Column(visible=False)}
+        yield busy | {
+            self._overview: view.status("Reading the set…"),
+            self._results: gr.Column(visible=False),
+            self._study: "",
+        }
         try:
             evaluation = self._plan(values)
             with closing(run(evaluation)) as reports:
@@ -249,6 +268,12 @@ class EvaluateTab:
             self._tabs: gr.Tabs(selected="compare")
         }
 
+    @reporting_mistakes
+    def _listen(self, values: Values) -> str:
+        board, metric, system, baseline = self._chosen(values)
+        return view.study_made(study_from_evaluation(board, board.column(metric), system, baseline))
+
+    @reporting_mistakes
     def _export(self, suffix: str, values: Values) -> str:
         board, metric, _, baseline = self._chosen(values)
         file = Path(tempfile.mkdtemp(dir=self._scratch), re.sub(r"[^\w-]", "_", board.evaluation.set.name) + suffix)

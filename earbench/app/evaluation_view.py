@@ -10,6 +10,7 @@ from earbench.app.report import part
 from earbench.lab.compare import INPUT
 from earbench.lab.evaluate import Progress
 from earbench.lab.leaderboard import Contrast, Leaderboard
+from earbench.listening.study import Study
 from earbench.metrics.base import Column
 
 _CLIPS_AT_EACH_END = 5
@@ -26,6 +27,13 @@ def progress_status(progress: Progress) -> str:
     stored = f" {progress.stored:,} more were already stored." if progress.stored else ""
     bar = f'<progress max="{max(progress.total, 1)}" value="{progress.done}"></progress>'
     return status(f"{progress.done:,} of {progress.total:,} outputs scored{time}.{stored}", extra=bar)
+
+
+def study_made(study: Study) -> str:
+    return (
+        f'<div class="panel" role="status">The {study.method.title} study <b>{escape(study.name)}</b> is ready. '
+        f'<a href="{escape(study.preview_path)}" target="_blank">Preview it</a>, or manage it in the Studies tab.</div>'
+    )
 
 
 def extremes(board: Leaderboard, column: Column, a: str, b: str) -> list[Contrast]:

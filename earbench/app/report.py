@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import jinja2
-import numpy as np
 
 from earbench.app.pictures import LEVEL, levels
 from earbench.audio.errors import InputError
@@ -53,9 +52,7 @@ def _example(label: str, score: float | None, signal: Signal, original: Recordin
 def _examples(board: Leaderboard, column: Column) -> dict[str, list[_Example]]:
     evaluation, examples = board.evaluation, {}
     entries = {entry.name: entry for entry in evaluation.set.entries}
-    ordered = board.contrasts(column, *board.rivals(column))
-    for place in dict.fromkeys(np.linspace(0, len(ordered) - 1, _EXAMPLES).round().astype(int)):
-        name = ordered[place].clip
+    for name in board.spread(column, *board.rivals(column), _EXAMPLES):
         comparison = compare(evaluation.task, entries[name].load(), evaluation.systems)
         clip, scores = comparison.clip, {row: evaluation.scores[row][name].values.get(column.key) for row in board.rows}
         takes = [_example("Input", scores[INPUT], clip.input)]

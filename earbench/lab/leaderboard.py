@@ -155,6 +155,12 @@ class Leaderboard:
         clips = (Contrast(clip, first[clip], second[clip]) for clip in first)
         return sorted(clips, key=lambda contrast: contrast.a - contrast.b, reverse=column.higher_is_better)
 
+    def spread(self, column: Column, a: str, b: str, count: int) -> list[str]:
+        """Clips evenly spaced through `contrasts`, so that a sample of them flatters neither side."""
+        ordered = self.contrasts(column, a, b)
+        places = (round(step * (len(ordered) - 1) / (count - 1)) for step in range(count))
+        return [ordered[place].clip for place in dict.fromkeys(places)]
+
     def rivals(self, column: Column) -> tuple[str, str]:
         """The two rows most worth holding against each other: the best two systems, or the only one and the input."""
         systems = [row for row in self.ranked(column) if row != self.rows[0]]

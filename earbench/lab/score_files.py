@@ -13,7 +13,7 @@ from earbench.audio.files import read_signal
 from earbench.audio.types import Talk
 from earbench.evalsets.clips import load_clip
 from earbench.evalsets.folders import Partners, audio_files, distinct_stems, stem_key
-from earbench.lab.workers import workers
+from earbench.lab.workers import in_folder, workers
 from earbench.metrics.base import Metric, Subject
 from earbench.metrics.catalogue import Scores, measure
 
@@ -75,9 +75,9 @@ def score_files(
         if any(job.folder for job in jobs):
             for path in source.unused():
                 log.warning("%s has no partner among the outputs", path)
-    score = partial(_score, metrics, talk)
     if len(jobs) == 1:  # not worth starting a process for
-        return [score(jobs[0])]
+        return [_score(metrics, talk, jobs[0])]
+    score = partial(in_folder, Path.cwd(), _score, metrics, talk)
     return list(tqdm(workers().map(score, jobs), total=len(jobs), unit="file", leave=False, disable=None))
 
 

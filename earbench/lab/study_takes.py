@@ -1,17 +1,23 @@
 """A study from the workbench's clips and systems."""
 
+import itertools
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
 from earbench.audio.errors import InputError
 from earbench.audio.types import SAMPLE_RATE, Clip, Recording, Signal, SystemInfo, Task
 from earbench.lab.compare import INPUT, cached_take
-from earbench.listening.creation import Cast, create_study
+from earbench.lab.leaderboard import Leaderboard
+from earbench.listening.creation import MAX_SIGNALS, Cast, create_study
 from earbench.listening.methods import method_named
 from earbench.listening.preparation import Material, Report
-from earbench.listening.study import Study, check_new_name
+from earbench.listening.study import Study, check_new_name, list_studies
+from earbench.metrics.base import Column
 
 REFERENCE = "reference"
+_STUDY_CLIPS = 12
+_MUSHRA_SYSTEMS = MAX_SIGNALS - 4  # beside the input, the hidden reference and two anchors
 
 
 def _recording(audio: Signal | Recording) -> Recording:
@@ -69,3 +75,19 @@ def study_from_systems(
     takes = {info.name: [cached_take(info, clip) for clip in clips] for info in systems}
     outputs = {system: [take.original or take.audio for take in own] for system, own in takes.items()}
     return study_from_takes(name, method, clips, outputs)
+
+
+def study_from_evaluation(board: Leaderboard, column: Column, a: str, b: str) -> Study:
+    """The evaluated systems on a fair sample of the clips, by the method that suits them, under a name that is free."""
+    evaluation = board.evaluation
+    flawed = {clip for _, clip in evaluation.problems}
+    entries = {entry.name: entry for entry in evaluation.set.entries}
+    clips = [entries[name].load() for name in board.spread(column, a, b, _STUDY_CLIPS) if name not in flawed]
+    fits_mushra = len(evaluation.systems) <= _MUSHRA_SYSTEMS and all(
+        clip.for_task(evaluation.task).reference is not None for clip in clips
+    )
+    method = "echo" if evaluation.task == "echo" else "mushra" if fits_mushra else "mos"
+    stem = re.sub(r"[^a-z0-9]+", "-", f"{evaluation.set.name[:40]} {method}".lower()).strip("-")
+    taken = {study.name.lower() for study in list_studies()}
+    name = next(name for number in itertools.count(1) if (name := f"{stem}-{number}") not in taken)
+    return study_from_systems(name, method, evaluation.task, clips, evaluation.systems)

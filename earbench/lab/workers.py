@@ -8,12 +8,15 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
-from typing import NamedTuple
+from pathlib import Path
+from typing import NamedTuple, TypeVar
 
 import loky
 import psutil
 
 from earbench.audio.errors import InputError
+
+Result = TypeVar("Result")
 
 _MAX_WORKERS = 16
 _IDLE_SECONDS = 1800
@@ -34,6 +37,12 @@ def _end_with(parent: int) -> None:
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def in_folder(folder: Path, function: Callable[..., Result], *arguments: object) -> Result:
+    """For relative paths: a local worker may have been started before its caller changed folder."""
+    os.chdir(folder)
+    return function(*arguments)
 
 
 def worker_count() -> int:
