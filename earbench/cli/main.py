@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from earbench.audio.errors import InputError
-from earbench.cli import run, score, serve, systems, train
+from earbench.cli import gates, run, score, serve, systems, train
 
 # Each module has `declare(parser)` and `execute(arguments)`, and its docstring is its help.
-COMMANDS = {"serve": serve, "systems": systems, "run": run, "score": score, "train": train}
+COMMANDS = {"serve": serve, "systems": systems, "run": run, "score": score, "gates": gates, "train": train}
 
 
 class _Parser(argparse.ArgumentParser):
