@@ -10,12 +10,13 @@ from typing import Literal
 import torch
 from torch import Tensor, nn
 
-from earbench.models.layers import Conv, GateInit, GConv, State, TrConv, TrGConv
+from earbench.audio.types import SAMPLE_RATE
+from earbench.models.layers import Conv, GateOptions, GConv, State, TrConv, TrGConv
 from earbench.models.spectra import CausalStft, compress, erb_bands
 
 
 @dataclass(frozen=True)
-class DpcrnConfig:
+class DpcrnConfig(GateOptions):
     window: int = 512  # samples; the hop is half of it
     features: Literal["compressed", "normalised"] = "compressed"
     kept_bins: int = 65  # low bins that are not pooled
@@ -25,22 +26,26 @@ class DpcrnConfig:
     frequency_strides: tuple[int, ...] = (2, 2, 1)
     time_kernels: tuple[int, ...] = (2, 2, 2)
     gated: tuple[int, ...] = ()  # encoder layers with a gate, from 1; the decoder mirrors them
-    gate_init: GateInit = "kaiming_bias"
+    convolutions: Literal["2d", "1d"] = "2d"  # "1d" folds the frequencies into the channels
     blocks: int = 2
     skips: Literal["add", "concatenate"] = "add"
     mask: Literal["bounded", "complex"] = "bounded"
 
 
 class ConvBlock(nn.Module):
-    def __init__(self, conv: nn.Module, channels: int) -> None:
+    def __init__(self, conv: nn.Module, channels: int, axes: int) -> None:
         super().__init__()
-        self.conv, self.norm = conv, nn.BatchNorm2d(channels)
-        self.slope = nn.Parameter(torch.full((channels,), 0.25))
+        self.conv, self.norm = conv, (nn.BatchNorm1d if axes == 1 else nn.BatchNorm2d)(channels)
+        self.slope = nn.Parameter(torch.empty(channels))
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        nn.init.constant_(self.slope, 0.25)
 
     def forward(self, x: Tensor, state: State | None) -> Tensor:
         x = self.norm(self.conv(x, state))
         # PReLU, spelt out because nn.PReLU's backward pass is four times slower on a CPU.
-        return torch.lerp(x.relu(), x, self.slope.to(x.dtype)[:, None, None])
+        return torch.lerp(x.relu(), x, self.slope.to(x.dtype).view(-1, *[1] * (x.dim() - 2)))
 
 
 class IntraPath(nn.Module):
@@ -102,6 +107,10 @@ class Dpcrn(nn.Module):
         # See `_features` for what the channels are.
         width = 2 * signals if config.features == "normalised" else 3 * signals
         self.input_norm = nn.LayerNorm([bins, width]) if config.features == "normalised" else None
+        self.mask_channels = outputs = 3 if config.mask == "bounded" else 2
+        axes = 1 if config.convolutions == "1d" else 2
+        if axes == 1:
+            width, outputs, bins = width * bins, outputs * bins, 1
         self.encoder, self.decoder = nn.ModuleList(), nn.ModuleList()
         layers = zip(
             config.channels, config.time_kernels, config.frequency_kernels, config.frequency_strides, strict=True
@@ -109,37 +118,51 @@ class Dpcrn(nn.Module):
         for number, (channels, time_kernel, frequency_kernel, stride) in enumerate(layers, start=1):
             if (bins - 1) % stride:
                 raise ValueError(f"a frequency stride of {stride} does not fit {bins} bins")
-            shape = (time_kernel, frequency_kernel), (1, stride)
+            shape = (time_kernel, frequency_kernel)[:axes], (1, stride)[:axes]
             joined = channels * (2 if config.skips == "concatenate" else 1)
             gated = number in config.gated
-            down = GConv(width, channels, *shape, init=config.gate_init) if gated else Conv(width, channels, *shape)
-            self.encoder.append(ConvBlock(down, channels))
+            down = GConv(width, channels, *shape, options=config) if gated else Conv(width, channels, *shape)
+            self.encoder.append(ConvBlock(down, channels, axes))
             if number == 1:
-                self.decoder.append(TrConv(joined, 3 if config.mask == "bounded" else 2, *shape))
+                self.decoder.append(TrConv(joined, outputs, *shape))
             else:
-                up = TrGConv(joined, width, *shape, init=config.gate_init) if gated else TrConv(joined, width, *shape)
-                self.decoder.insert(0, ConvBlock(up, width))
+                up = TrGConv(joined, width, *shape, options=config) if gated else TrConv(joined, width, *shape)
+                self.decoder.insert(0, ConvBlock(up, width, axes))
             width, bins = channels, (bins - 1) // stride + 1
         self.blocks = nn.ModuleList(DualPathBlock(bins, width) for _ in range(config.blocks))
+        self.mask = nn.Identity()  # a forward hook on it reads or replaces the mask
+
+    def hertz(self, rows: int) -> Tensor | None:
+        """The centre frequency of each row of a layer that has this many. None if its rows are not frequencies."""
+        centres = torch.linspace(0, SAMPLE_RATE / 2, self.hop + 1)
+        if rows in (1, len(centres)):
+            return None if rows == 1 else centres
+        centres = centres if self.pool is None else centres @ self.pool
+        return centres[:: (len(centres) - 1) // (rows - 1)]
 
     def forward(self, signals: Tensor, state: State | None = None) -> Tensor:
         """[batch, signals, samples] in whole hops to [batch, samples], one hop late."""
         with torch.autocast(signals.device.type, enabled=False):
             spectra = self.stft.analyse(signals, state)
             x = self._features(spectra)
+        folded = self.config.convolutions == "1d"
+        if folded:
+            x = x.mT.flatten(1, 2)
         skips = []
         for layer in self.encoder:
             x = layer(x, state)
             skips.append(x)
-        x = x.permute(0, 2, 3, 1)
+        x = (x[..., None] if folded else x).permute(0, 2, 3, 1)
         for block in self.blocks:
             x = block(x, state)
-        x = x.permute(0, 3, 1, 2)
+        x = x[:, :, 0].mT if folded else x.permute(0, 3, 1, 2)
         for layer in self.decoder:
             skip = skips.pop()
             x = layer(x + skip if self.config.skips == "add" else torch.cat([x, skip], dim=1), state)
+        if folded:
+            x = x.unflatten(1, (self.mask_channels, -1)).mT
         with torch.autocast(x.device.type, enabled=False):
-            return self.stft.synthesise(spectra[:, :1] * self._mask(x.float()), state)[:, 0]
+            return self.stft.synthesise(spectra[:, :1] * self.mask(self._mask(x.float())), state)[:, 0]
 
     def _features(self, spectra: Tensor) -> Tensor:
         """Complex [batch, signals, time, bins] to [batch, channels, time, bands], channels last in memory."""

@@ -4,17 +4,28 @@ Tensors are [batch, channels, time] in 1-D and [batch, channels, time, frequency
 of kernel sizes decides which. Time is always axis 2.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
 
 # What each layer remembers between chunks. A forward pass reads its entry and replaces it, and a
 # missing entry stands for silence, so an offline run is one long chunk on an empty dict.
 State = dict[object, Tensor]
 
-GateInit = Literal["zeros", "kaiming", "kaiming_bias"]
+ALL = slice(None)
+# By the number of axes, and whether it is transposed.
+_CONVOLUTIONS: dict[tuple[int, bool], Callable[..., Tensor]] = {
+    (1, False): torch.conv1d,
+    (2, False): torch.conv2d,
+    (1, True): torch.conv_transpose1d,
+    (2, True): torch.conv_transpose2d,
+}
 
 
 def with_history(owner: object, x: Tensor, frames: int, state: State | None) -> Tensor:
@@ -71,8 +82,19 @@ class Conv(nn.Module):
             dilation=(dilation, 1)[: len(kernel)],
         )
 
-    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
-        return self.conv(with_history(self, x, self.history, state))
+    def forward(self, x: Tensor, state: State | None = None, channels: slice = ALL) -> Tensor:
+        """`channels` picks the output channels to compute."""
+        x = with_history((self, channels.start), x, self.history, state)
+        weight, bias = self.conv.weight, self.conv.bias
+        if channels != ALL:
+            weight, bias = weight[:, channels] if self.transposed else weight[channels], bias[channels]
+        return self._convolve(x, weight, bias)
+
+    def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        conv = self.conv
+        return _CONVOLUTIONS[x.dim() - 2, self.transposed](
+            x, weight, bias, conv.stride, conv.padding, dilation=conv.dilation
+        )
 
 
 class TrConv(Conv):
@@ -80,18 +102,18 @@ class TrConv(Conv):
 
     transposed = True
 
-    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
-        if x.dim() == 3 or self.conv.stride[0] != 1:
-            return super().forward(x, state)
+    def _convolve(self, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        conv = self.conv
+        if x.dim() == 3 or conv.stride[0] != 1:
+            return super()._convolve(x, weight, bias)
         # The same numbers from an ordinary convolution, which a CPU trains up to five times faster:
         # output bin s × m + r takes only the taps r, r + s, ..., so each r becomes a set of channels.
-        conv, x = self.conv, with_history(self, x, self.history, state)
         stride, size, trim = conv.stride[1], conv.kernel_size[1], conv.kernel_size[1] // 2
-        taps = nn.functional.pad(conv.weight, (0, -size % stride)).unflatten(3, (-1, stride)).flip(2, 3)
+        taps = nn.functional.pad(weight, (0, -size % stride)).unflatten(3, (-1, stride)).flip(2, 3)
         phases = nn.functional.conv2d(
             x,
             taps.permute(4, 1, 0, 2, 3).flatten(0, 1),
-            conv.bias.repeat(stride),
+            bias.repeat(stride),
             padding=(0 if self.history else conv.padding[0], taps.shape[3] - 1),
             dilation=conv.dilation,
         )
@@ -99,8 +121,22 @@ class TrConv(Conv):
         return woven[:, :, trim : trim + stride * (x.shape[3] - 1) + 1].contiguous().permute(0, 3, 1, 2)
 
 
+@dataclass(frozen=True, kw_only=True)
+class GateOptions:
+    """How a gated layer is built. Networks' configurations inherit these fields."""
+
+    gate_init: Literal["zeros", "kaiming", "kaiming_bias"] = "kaiming_bias"  # the last sets the bias to 0.5
+    dual_gate: bool = False  # a second gate with a kernel 2 larger on each axis, mixed in by learned weights
+    gate_smoothing: int = 1  # time steps that the gate is averaged over
+    residual_gate: bool = False  # the input is added to the output, with a learned weight
+    # The memory savers act in training mode only.
+    split_channels: bool = False  # even output channels, then odd ones
+    checkpoint_gate: bool = False  # the backward pass computes the gate again
+    half_gate: bool = False  # 16-bit gates; the one saver that changes the numbers
+
+
 class GConv(nn.Module):
-    """A gated convolution: value(x) × sigmoid(gate(x)). Takes the arguments of `Conv`."""
+    """A gated convolution: value(x) × sigmoid(gate(x)). Takes the arguments of `Conv`, and `GateOptions`."""
 
     branch: type[Conv] = Conv
 
@@ -112,23 +148,120 @@ class GConv(nn.Module):
         stride: Sequence[int] | None = None,
         dilation: int = 1,
         causal: bool = True,
-        init: GateInit = "kaiming_bias",
+        options: GateOptions = GateOptions(),  # noqa: B008 (it is frozen)
     ) -> None:
         super().__init__()
-        self.value = self.branch(in_channels, out_channels, kernel, stride, dilation, causal)
-        self.gate = self.branch(in_channels, out_channels, kernel, stride, dilation, causal)
-        self.sigmoid = nn.Sigmoid()  # a module, so that a forward hook can read or replace the gate
-        if init == "zeros":
-            nn.init.zeros_(self.gate.conv.weight)
-        else:
-            nn.init.kaiming_uniform_(self.gate.conv.weight)
-        nn.init.constant_(self.gate.conv.bias, 0.5 if init == "kaiming_bias" else 0.0)
+        if options.gate_smoothing < 1:
+            raise ValueError("gate_smoothing must be at least 1")
+        self.options, self.causal = options, causal
+        self.participation = 1.0  # a warm-up raises it from 0, where every gate is open
+        stride = stride or (1,) * len(kernel)
+
+        def branch(sizes: Sequence[int], dilation: int = dilation) -> Conv:
+            return self.branch(in_channels, out_channels, sizes, stride, dilation, causal)
+
+        self.value, self.gate = branch(kernel), branch(kernel)
+        self.wide_gate = branch([size + 2 for size in kernel]) if options.dual_gate else None
+        if options.dual_gate:
+            self.gate_mix = nn.Parameter(torch.empty(2))  # logits of the two gates' shares
+        self.shortcut = None
+        if options.residual_gate:
+            self.residual_weight = nn.Parameter(torch.empty(1))
+            if in_channels != out_channels or max(stride) > 1:
+                # The smallest kernel that brings the input to the output's shape and leaves no gaps.
+                covering = stride[0], *(2 * step - 1 for step in stride[1:])
+                self.shortcut = branch(covering if self.branch.transposed else [1] * len(kernel), 1)
+        self.tap = nn.Identity()  # a forward hook on it reads or replaces the finished gate
+        self.reset_parameters()
+
+    def reset_parameters(self) -> None:
+        for gate in filter(None, (self.gate, self.wide_gate)):
+            if self.options.gate_init == "zeros":
+                nn.init.zeros_(gate.conv.weight)
+            else:
+                nn.init.kaiming_uniform_(gate.conv.weight)
+            nn.init.constant_(gate.conv.bias, 0.5 if self.options.gate_init == "kaiming_bias" else 0.0)
+        if self.options.dual_gate:
+            nn.init.zeros_(self.gate_mix)
+        if self.options.residual_gate:
+            nn.init.constant_(self.residual_weight, 0.1)
 
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
-        return self.value(x, state) * self.sigmoid(self.gate(x, state))
+        channels = self.value.conv.out_channels
+        if self.training and self.options.split_channels and channels > 1:
+            even, odd = (self._gated(x, state, slice(first, None, 2)) for first in (0, 1))
+            output = even.new_empty(len(even), channels, *even.shape[2:])
+            output[:, 0::2], output[:, 1::2] = even, odd
+        else:
+            output = self._gated(x, state, ALL)
+        if self.options.residual_gate:
+            return output + self.residual_weight.to(output.dtype) * (self.shortcut(x) if self.shortcut else x)
+        return output
+
+    def _gated(self, x: Tensor, state: State | None, channels: slice) -> Tensor:
+        def times_gate(value: Tensor, x: Tensor) -> Tensor:
+            gate = self.tap(self._gate(x, state, channels))
+            return value * (gate if self.participation == 1 else 1 - self.participation * (1 - gate))
+
+        value = self.value(x, state, channels)
+        # The product is inside the checkpoint, or it would keep the gate. A stream's state moves on
+        # before the backward pass, so its gates cannot be computed again.
+        if self.training and self.options.checkpoint_gate and state is None:
+            return checkpoint(times_gate, value, x, use_reentrant=False)
+        return times_gate(value, x)
+
+    def _gate(self, x: Tensor, state: State | None, channels: slice) -> Tensor:
+        def opening(branch: Conv) -> Tensor:
+            logits = branch(x, state, channels)
+            # Not float16, in which the small gradients of a mean loss round to zero.
+            return (logits.bfloat16() if self.training and self.options.half_gate else logits).sigmoid()
+
+        gate = opening(self.gate)
+        if self.wide_gate:
+            narrow, wide = self.gate_mix.softmax(0)
+            gate = narrow * gate + wide * opening(self.wide_gate)
+        steps = self.options.gate_smoothing
+        if steps == 1:
+            return gate
+        # Beyond the ends of the signal, the gate counts as half open.
+        if self.causal:
+            padded = with_history((self, channels.start), gate - 0.5, steps - 1, state)
+        else:
+            padded = nn.functional.pad(gate - 0.5, (0, 0) * (gate.dim() - 3) + (steps // 2, (steps - 1) // 2))
+        return padded.unfold(2, steps, 1).mean(-1) + 0.5
 
 
 class TrGConv(GConv):
     """A gated transposed convolution."""
 
     branch = TrConv
+
+
+def gated_layers(network: nn.Module) -> list[GConv]:
+    return [module for module in network.modules() if isinstance(module, GConv)]
+
+
+def warm_up_gates(network: nn.Module, participation: float) -> None:
+    """Blend every gate between wide open, at 0, and its own value, at 1."""
+    for layer in gated_layers(network):
+        layer.participation = participation
+
+
+@contextmanager
+def gate_loss(network: nn.Module) -> Iterator[Callable[[], Tensor]]:
+    """Around a forward pass. Yields a function that gives the gates' mean absolute change from step to step.
+
+    Each layer counts alike, whatever its size.
+    """
+    layers = gated_layers(network)
+    changes: list[Tensor] = []
+
+    def note(channels: int, tap: nn.Module, inputs: object, gate: Tensor) -> None:
+        # Keeps these tensors out of a surrounding checkpoint, whose second pass runs without this hook.
+        with torch.autograd.graph.saved_tensors_hooks(Tensor.detach, lambda tensor: tensor):
+            changes.append(gate.float().diff(dim=2).abs().mean() * (gate.shape[1] / channels))
+
+    with ExitStack() as hooks:
+        for layer in layers:
+            hooks.enter_context(layer.tap.register_forward_hook(partial(note, layer.value.conv.out_channels)))
+        yield lambda: torch.stack(changes).sum() / len(layers)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from earbench.audio.mel import MEL_BANDS, MEL_FFT, MEL_FLOOR, MEL_HOP, mel_filters
-from earbench.models.layers import Conv, GateInit, GConv, TrConv, TrGConv
+from earbench.models.layers import Conv, GateOptions, GConv, TrConv, TrGConv
 from earbench.models.spectra import centred_istft, centred_stft, power
 
 PHASE_ITERATIONS = 32
@@ -15,7 +15,7 @@ _MOMENTUM = 0.99  # of fast Griffin-Lim (Perraudin, Balazs and Søndergaard, 201
 
 
 @dataclass(frozen=True)
-class VocoderConfig:
+class VocoderConfig(GateOptions):
     # "magnitude" predicts a finer spectrogram and iterates for its phase; "direct" predicts both.
     head: Literal["magnitude", "direct"] = "magnitude"
     channels: tuple[int, ...] = (160, 160)  # at the mel frame rate, then after each upsampling
@@ -23,7 +23,6 @@ class VocoderConfig:
     blocks: tuple[int, ...] = (2, 2)  # gated residual blocks at each rate
     fft: int = 512  # of the inverse STFT that ends the network
     gated: bool = True
-    gate_init: GateInit = "kaiming_bias"
 
 
 class MelFeatures(nn.Module):
@@ -92,7 +91,7 @@ class Vocoder(nn.Module):
     def _unit(self, width: int, channels: int, kernel: int, stride: int = 1, dilation: int = 1) -> nn.Module:
         shape = width, channels, (kernel,), (stride,), dilation, False
         if self.config.gated:
-            return (GConv if stride == 1 else TrGConv)(*shape, init=self.config.gate_init)
+            return (GConv if stride == 1 else TrGConv)(*shape, options=self.config)
         return nn.Sequential((Conv if stride == 1 else TrConv)(*shape), nn.LeakyReLU(0.1))
 
     def predict(self, log_mel: Tensor) -> Tensor:

@@ -4,15 +4,18 @@ import copy
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
 from earbench.audio.errors import InputError
+from earbench.models.layers import warm_up_gates
 from earbench.models.networks import Network, build_network
 from earbench.training.corpus import Sources
-from earbench.training.objectives import batches, loss_of
+from earbench.training.discriminator import Adversary
+from earbench.training.objectives import batches, loss_of, training_loss
 from earbench.training.optimiser import Optimiser
 from earbench.training.recipes import Recipe
 
@@ -49,11 +52,14 @@ def fit(
     torch.manual_seed(recipe.seed)
     network = build_network(recipe.task, recipe.network).to(device)
     optimiser, progress = Optimiser(network, recipe), Progress()
+    adversary = Adversary(recipe, device) if recipe.adversarial_weight else None
     best: dict[str, Tensor] = {}
     if resume_file.exists():
         saved = torch.load(resume_file, map_location=device, weights_only=True)
         network.load_state_dict(saved["network"])
         optimiser.load_state_dict(saved["optimiser"])
+        if adversary:
+            adversary.load_state_dict(saved["adversary"])
         progress, best = Progress(**saved["progress"]), saved["best"]
 
     training, validation = sources.split()
@@ -67,7 +73,8 @@ def fit(
 
     while progress.step < recipe.steps:
         began = clock()
-        loss = loss_of(network, batch_at(progress.step), recipe, bfloat16)
+        critic = partial(adversary.judge, step=progress.step) if adversary else None
+        loss = training_loss(network, batch_at(progress.step), recipe, bfloat16, progress.step, critic)
         optimiser.step(loss, progress.step)
         progress.step += 1
         if loss.isfinite():
@@ -78,6 +85,7 @@ def fit(
 
         if progress.step % max(recipe.steps // _VALIDATIONS, 50) == 0 or progress.step == recipe.steps:
             network.eval()
+            warm_up_gates(network, 1.0)  # what is validated is the network as it would be saved
             with torch.no_grad():
                 score = torch.stack([loss_of(network, batch, recipe, False) for batch in held_out]).mean().item()
             network.train()
@@ -88,9 +96,11 @@ def fit(
 
         if time.monotonic() - saved_at >= SAVE_EVERY_SECONDS or progress.step == recipe.steps:
             state = {"network": network.state_dict(), "optimiser": optimiser.state_dict(), "best": best}
-            partial = resume_file.with_suffix(".partial")
-            torch.save(state | {"progress": asdict(progress)}, partial)
-            partial.replace(resume_file)  # in one step, so that a kill never leaves half a file
+            if adversary:
+                state["adversary"] = adversary.state_dict()
+            unfinished = resume_file.with_suffix(".partial")
+            torch.save(state | {"progress": asdict(progress)}, unfinished)
+            unfinished.replace(resume_file)  # in one step, so that a kill never leaves half a file
             saved_at = time.monotonic()
         report(progress)
 

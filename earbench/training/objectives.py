@@ -10,6 +10,7 @@ from earbench.audio.mel import MEL_HOP
 from earbench.audio.types import SAMPLE_RATE
 from earbench.evalsets import simulate
 from earbench.models.dpcrn import Dpcrn, DpcrnConfig
+from earbench.models.layers import gate_loss, warm_up_gates
 from earbench.models.spectra import centred_stft, power
 from earbench.models.vocoder import Vocoder
 from earbench.training import losses
@@ -18,6 +19,8 @@ from earbench.training.mixing import Mixer
 from earbench.training.recipes import Recipe
 
 _LOSS_LEVEL = 0.05  # RMS that examples are brought to, so that quiet ones count as much as loud ones
+
+Critic = Callable[[Tensor, Tensor], Tensor]  # a further loss, from the real and the made waveform
 
 
 class Batch(NamedTuple):
@@ -47,7 +50,7 @@ def batches(recipe: Recipe, sources: Sources, seed: int, device: torch.device) -
     return noisy if recipe.task == "enhance" else clean
 
 
-def loss_of(network: nn.Module, batch: Batch, recipe: Recipe, bfloat16: bool) -> Tensor:
+def loss_of(network: nn.Module, batch: Batch, recipe: Recipe, bfloat16: bool, critic: Critic | None = None) -> Tensor:
     """The network may run in bfloat16; features and losses never do."""
     mixed_precision = torch.autocast(batch.target.device.type, torch.bfloat16, enabled=bfloat16)
     if isinstance(network, Vocoder):
@@ -56,7 +59,8 @@ def loss_of(network: nn.Module, batch: Batch, recipe: Recipe, bfloat16: bool) ->
             made = network.predict(log_mel) if config.head == "magnitude" else network.synthesise(log_mel)
         if config.head == "magnitude":
             return losses.magnitude_loss(power(centred_stft(batch.target, config.fft, network.hop)), made.square())
-        return losses.waveform_loss(batch.target, made)
+        loss = losses.waveform_loss(batch.target, made)
+        return loss + recipe.adversarial_weight * critic(batch.target, made) if critic else loss
 
     assert isinstance(network, Dpcrn)
     with mixed_precision:
@@ -68,3 +72,15 @@ def loss_of(network: nn.Module, batch: Batch, recipe: Recipe, bfloat16: bool) ->
     if recipe.loss == "authors":
         return losses.authors_loss(target, estimate, recipe.spectral_weight)
     return losses.compressed_loss(target, estimate)
+
+
+def training_loss(
+    network: nn.Module, batch: Batch, recipe: Recipe, bfloat16: bool, step: int, critic: Critic | None = None
+) -> Tensor:
+    """`loss_of` with the aids that validation leaves out, so that the curves of all variants compare."""
+    if recipe.gate_warm_up:
+        warm_up_gates(network, min(1.0, step / (recipe.gate_warm_up * recipe.steps)))
+    if not recipe.gate_loss:
+        return loss_of(network, batch, recipe, bfloat16, critic)
+    with gate_loss(network) as change:
+        return loss_of(network, batch, recipe, bfloat16, critic) + recipe.gate_loss * change()

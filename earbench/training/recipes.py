@@ -23,6 +23,9 @@ class Recipe:
     loss: Literal["compressed", "authors"] = "compressed"  # for masking networks
     spectral_weight: float = 1.0  # λ in the authors' loss
     snr_db: tuple[float, float] = (-3.0, 22.0)
+    gate_loss: float = 0.0  # weight of the gates' mean absolute change from step to step
+    gate_warm_up: float = 0.0  # share of the steps over which the gates come in, from wide open
+    adversarial_weight: float = 0.0  # above 0, three discriminators judge a direct vocoder's waveform
 
 
 RECIPES = {

@@ -9,7 +9,9 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 
 from earbench.audio.errors import InputError
+from earbench.models.layers import GateOptions
 from earbench.models.networks import build_network
+from earbench.models.vocoder import VocoderConfig
 from earbench.training.recipes import RECIPES, Recipe
 
 _FIXED = ("task", "network")
@@ -26,7 +28,24 @@ def _parsed(key: str, value: object, kind: Any) -> object:
         raise InputError(f"{key} cannot be {value!r}: {error.errors()[0]['msg'].lower()}") from error
 
 
+def _check_gating(recipe: Recipe) -> None:
+    if not all(0 <= weight < float("inf") for weight in (recipe.gate_loss, recipe.adversarial_weight)):
+        raise InputError("gate_loss and adversarial_weight must be 0 or above")
+    if not 0 <= recipe.gate_warm_up <= 1:
+        raise InputError("gate_warm_up is a share of the steps, from 0 to 1")
+    config = recipe.network
+    if recipe.adversarial_weight and not (isinstance(config, VocoderConfig) and config.head == "direct"):
+        raise InputError("the discriminators judge a waveform, so adversarial_weight needs a vocoder with head=direct")
+    asked = [field.name for field in fields(GateOptions) if getattr(config, field.name) != field.default]
+    asked += [key for key in ("gate_loss", "gate_warm_up") if getattr(recipe, key)]
+    if asked and not config.gated:
+        raise InputError(f"{asked[0]} would do nothing in a network without gates; set gated as well")
+    if not isinstance(config, VocoderConfig) and not set(config.gated) <= set(range(1, len(config.channels) + 1)):
+        raise InputError(f"gated lists encoder layers, from 1 to {len(config.channels)}")
+
+
 def _check(recipe: Recipe) -> None:
+    _check_gating(recipe)
     for key in _POSITIVE:
         if not 0 < getattr(recipe, key) < float("inf"):
             raise InputError(f"{key} must be above 0")
