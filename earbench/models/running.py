@@ -1,6 +1,9 @@
 """Running models on audio of any length, in bounded memory."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,6 +25,30 @@ _VOCODER_CONTEXT = 160 * MEL_HOP
 Step = Callable[[Tensor, State], Tensor]
 
 
+class Excerpt(NamedTuple):
+    """The part of a clip that a network is working on, in samples.
+
+    A layer with T time steps has step t centred on sample `start + t × length / T`.
+    """
+
+    start: int
+    length: int
+    kept: range  # the rest is context, which another excerpt answers for
+
+
+# Tells a probe where in the clip it is.
+current_excerpt: ContextVar[Excerpt | None] = ContextVar("current_excerpt", default=None)
+
+
+@contextmanager
+def _working_on(excerpt: Excerpt) -> Iterator[None]:
+    token = current_excerpt.set(excerpt)
+    try:
+        yield
+    finally:
+        current_excerpt.reset(token)
+
+
 @torch.inference_mode()
 def run_causal(step: Step, signals: list[Signal], hop: int, delay: int, chunk_hops: int = CHUNK_HOPS) -> Signal:
     """Feed signals through in chunks, and take out the `delay` samples by which `step` runs late."""
@@ -31,7 +58,8 @@ def run_causal(step: Step, signals: list[Signal], hop: int, delay: int, chunk_ho
     for start in range(0, len(output), chunk):
         part = output[start : start + chunk]
         inputs = np.stack([fit_length(signal[start:], len(part)) for signal in signals])
-        part[:] = step(torch.from_numpy(inputs)[None], state)[0].numpy()
+        with _working_on(Excerpt(start, len(part), range(start, min(start + chunk, samples)))):
+            part[:] = step(torch.from_numpy(inputs)[None], state)[0].numpy()
     return output[delay : delay + samples]
 
 
@@ -44,7 +72,9 @@ def run_with_context(resynthesise: Callable[[Tensor], Tensor], signal: Signal) -
         excerpt = signal[start - lead : start + _VOCODER_CHUNK + _VOCODER_CONTEXT]
         padded = fit_length(excerpt, -(-len(excerpt) // MEL_HOP) * MEL_HOP)
         part = output[start : start + _VOCODER_CHUNK]
-        part[:] = resynthesise(torch.tensor(padded)[None])[0, lead : lead + len(part)].numpy()
+        # A centred STFT has one frame more than it has hops.
+        with _working_on(Excerpt(start - lead, len(padded) + MEL_HOP, range(start, start + len(part)))):
+            part[:] = resynthesise(torch.tensor(padded)[None])[0, lead : lead + len(part)].numpy()
     return output
 
 

@@ -1,0 +1,146 @@
+"""Show what a model's gates do on a clip, or force them and hear the result."""
+
+import argparse
+import logging
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from earbench.audio.errors import InputError
+from earbench.cli.printing import print_json, print_table
+
+if TYPE_CHECKING:
+    from earbench.audio.types import Take
+    from earbench.lab.gates import Inspection
+
+Row = dict[str, Any]
+
+
+def _force(text: str) -> tuple[str, str]:
+    layer, _, setting = text.rpartition("=")
+    if not layer or setting not in ("open", "shut", "mean"):
+        raise argparse.ArgumentTypeError(f"'{text}' is not of the form LAYER=open, LAYER=shut or LAYER=mean")
+    return layer, setting
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("system", metavar="SYSTEM", help="a name from `earbench systems`, or file.py:name for your own nn.Module")
+    add("input", metavar="INPUT", type=Path, help="an audio file")
+    add("--far", type=Path, help="for echo cancellers: what the loudspeaker played")
+    add("--reference", type=Path, help="the clean speech, which shows who talks and allows more scores")
+    add("--talk", choices=("far", "near", "both"), help="who talks, if no reference or file name tells")
+    add("--modules", default="", help="further modules to show, by name, with commas between")
+    add(
+        "--force",
+        metavar="LAYER=open|shut|mean",
+        type=_force,
+        action="append",
+        default=[],
+        help="hold a layer's gates, or with `all` every gate; may be repeated",
+    )
+    add("--channels", default="", help="force only these, such as 0-3,7")
+    add("--start", type=float, default=0.0, metavar="SECONDS", help="force only from here")
+    add("--stop", type=float, metavar="SECONDS", help="force only up to here")
+    add("--control", action="store_true", help="add the health of an untrained copy")
+    add("--rank", action="store_true", help="add what holding each layer at its mean costs")
+    add("--probes", action="store_true", help="add the responses to band, phase and magnitude disturbances")
+    add("-o", "--output", type=Path, help="write the output to a .wav file")
+    add("--npz", type=Path, metavar="FILE", help="write the activations")
+    add("--every-step", action="store_true", help="do not pool long recordings in time; memory grows with the clip")
+    add("--figures", type=Path, metavar="DIR", help="write a PNG figure of each layer")
+    add("--json", action="store_true", help="print JSON in place of tables")
+
+
+def _print_numbers(title: str, rows: Mapping[str, Mapping[str, float | None]], form: str = ".3f") -> None:
+    keys = list(dict.fromkeys(key for row in rows.values() for key in row))
+    cells = [
+        [name, *("-" if row.get(key) is None else f"{row[key]:{form}}" for key in keys)] for name, row in rows.items()
+    ]
+    print_table([[title, *keys], *cells])
+    print()
+
+
+def _print_tables(rows: Sequence[Row]) -> None:
+    from earbench.lab.gates_response import BAND_METHOD, PHASE_METHOD
+    from earbench.models.gate_traces import Health
+
+    _print_numbers("Layer", {row["layer"]: {key: row[key] for key in Health._fields} | row["by_state"] for row in rows})
+    if "untrained" in rows[0]:
+        _print_numbers("Untrained copy", {row["layer"]: row["untrained"] for row in rows})
+    if "rank" in rows[0]:
+        ranked = sorted(rows, key=lambda row: row["rank"])
+        _print_numbers(f"Cost, by {rows[0]['ranked_by']}", {row["held"]: row["cost"] for row in ranked}, "+.2f")
+    if "probes" in rows[0]:
+        _print_numbers("Probes", {row["layer"]: row["probes"] for row in rows}, ".4f")
+        print(BAND_METHOD, PHASE_METHOD, "", sep="\n")
+
+
+def _print_scores(inspection: "Inspection", forced: "Take") -> None:
+    from earbench.lab.gates_scoring import comparison_of, final_scores
+
+    table = final_scores(comparison_of(inspection, [forced], quick=True))
+    before, after = table[inspection.info.name].values, table[forced.system].values
+    change = {key: after[key] - before[key] for key in before if key in after}
+    _print_numbers("Scores", {"unforced": before, forced.system: after, "change": change})
+
+
+def _add_experiments(rows: Sequence[Row], inspection: "Inspection", arguments: argparse.Namespace) -> None:
+    from earbench.lab.gates_response import responses
+    from earbench.lab.gates_scoring import rank_layers
+
+    by_layer = {row["layer"]: row for row in rows}
+    if arguments.control:
+        for name, trace in inspection.control.items():
+            by_layer[name]["untrained"] = trace.health()._asdict()
+    if arguments.rank:
+        by, costs = rank_layers(inspection)
+        for rank, (force, change, difference) in enumerate(costs, start=1):
+            cost, key = {**change, "difference_db": difference}, by.key if by else "difference_db"
+            by_layer[force.layer] |= {"rank": rank, "ranked_by": key, "held": force.label, "cost": cost}
+    if arguments.probes:
+        for name, response in responses(inspection).items():
+            by_layer[name]["probes"] = response._asdict()
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from earbench.audio.files import write_wav
+    from earbench.evalsets.clips import load_clip
+    from earbench.lab.gates import Force, Inspection, parse_channels, parse_modules
+    from earbench.lab.systems import find_system
+    from earbench.models.gate_traces import MAX_COLUMNS
+
+    info, channels = find_system(arguments.system), parse_channels(arguments.channels)
+    forces = [Force(*force, channels, arguments.start, arguments.stop) for force in arguments.force]
+    if not forces and (channels or arguments.start or arguments.stop is not None):
+        raise InputError("--channels, --start and --stop narrow a --force, and none was given")
+    if arguments.far and info.task != "echo":
+        raise InputError(f"{info.name} is not an echo canceller, so it takes no far end")
+    sources = arguments.input, arguments.reference, arguments.far
+    for target in filter(None, (arguments.output, arguments.npz)):
+        if target.resolve() in {path.resolve() for path in sources if path}:
+            raise InputError(f"the output would overwrite {target}, which is one of the inputs")
+
+    clip = load_clip(*sources, arguments.talk)
+    inspection = Inspection(info, clip, parse_modules(arguments.modules), None if arguments.every_step else MAX_COLUMNS)
+    recording = inspection.record(*forces) if forces else inspection.plain
+    remarks = [f"{name}: {layer.remark}" for name, layer in inspection.layers.items() if layer.remark]
+    for note in (*clip.notes, *inspection.notes, *remarks):
+        logging.getLogger(__name__).info("%s", note)
+    if arguments.output:
+        write_wav(arguments.output, recording.take.audio)
+    if arguments.npz:
+        recording.save(arguments.npz)
+    if arguments.figures:
+        from earbench.app.gate_figures import save_figures
+
+        save_figures(recording, arguments.figures)
+
+    rows = recording.summary()
+    _add_experiments(rows, inspection, arguments)
+    if arguments.json:
+        print_json(rows)
+        return
+    _print_tables(rows)
+    if forces:
+        _print_scores(inspection, recording.take)

@@ -1,0 +1,182 @@
+"""The one mechanism that reads and edits a network's activations: forward hooks that last for one run.
+
+Loaded networks are shared between threads, so a hook acts only in the context that attached it.
+"""
+
+import copy
+import threading
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from earbench.audio.errors import InputError
+from earbench.audio.types import System
+from earbench.models.dpcrn import Dpcrn, InterPath, IntraPath
+from earbench.models.layers import GConv
+from earbench.models.running import Excerpt, current_excerpt
+
+Kind = Literal["gate", "mask", "path", "module"]
+
+_listener: ContextVar[object] = ContextVar("listener", default=None)
+_hooks_lock = threading.Lock()  # torch neither numbers nor copies hooks atomically
+
+
+@dataclass(frozen=True)
+class Site:
+    """A place in a network that can be probed."""
+
+    name: str
+    kind: Kind
+    module: nn.Module
+
+
+@dataclass(frozen=True)
+class Passage:
+    """One call of a site's module. The tensors are in the module's own layout, and must not be changed."""
+
+    site: Site
+    call: int  # from 0, within the excerpt; one module may serve several places in a network
+    excerpt: Excerpt | None  # None if the network has the whole clip
+    control: Tensor  # the gate, the mask or the module's output: what an edit replaces
+    source: Tensor | None = None  # what a path's output is added to
+
+
+# Returns a replacement for the passage's control, or None to leave it.
+OnControl = Callable[[Passage], Tensor | None]
+OnOutput = Callable[[Passage, Tensor], None]
+
+
+def find_sites(network: nn.Module, names: Sequence[str] = ()) -> list[Site]:
+    """Gated layers, GLUs and sigmoids, DPCRN's mask and paths, and any modules asked for by name."""
+    modules = dict(network.named_modules())
+    for name in names:
+        if not name or name not in modules:
+            raise InputError(f"no module is called '{name}'; there are {listed([n for n in modules if n])}")
+    masks = [module.mask for module in modules.values() if isinstance(module, Dpcrn)]
+    sites = []
+    for name, module in modules.items():
+        if isinstance(module, GConv):
+            short = name.removesuffix(".conv") if isinstance(network, Dpcrn) or name.startswith("body.") else name
+            sites.append(Site(short or "gate", "gate", module))
+        elif isinstance(module, nn.GLU | nn.Sigmoid):
+            sites.append(Site(name or "gate", "gate", module))
+        elif isinstance(module, IntraPath | InterPath):
+            sites.append(Site(name, "path", module))
+        elif module in masks:
+            sites.append(Site(name, "mask", module))
+        elif name in names:
+            sites.append(Site(name, "module", module))
+    return sites
+
+
+def listed(names: Sequence[str], most: int = 40) -> str:
+    return ", ".join(names[:most]) + (f" and {len(names) - most} more" if len(names) > most else "")
+
+
+class _Listener:
+    def __init__(self, on_control: OnControl, on_output: OnOutput | None) -> None:
+        self._on_control, self._on_output = on_control, on_output
+        self._excerpt: Excerpt | None = None
+        self._calls: Counter[str] = Counter()
+        self._open: dict[str, Passage] = {}  # gated layers that have made their gate but not yet their output
+
+    def _passage(self, site: Site, control: Tensor, source: Tensor | None = None) -> Passage:
+        if (excerpt := current_excerpt.get()) != self._excerpt:
+            self._excerpt, self._calls = excerpt, Counter()
+        self._calls[site.name] += 1
+        return Passage(site, self._calls[site.name] - 1, excerpt, control, source)
+
+    def at_tap(self, site: Site, inputs: tuple[Any, ...], gate: Tensor) -> Tensor | None:
+        passage = self._passage(site, gate)
+        if self._on_output:
+            self._open[site.name] = passage
+        return self._on_control(passage)
+
+    def after_layer(self, site: Site, inputs: tuple[Any, ...], output: Tensor) -> None:
+        if self._on_output:
+            self._on_output(self._open.pop(site.name), output)
+
+    def at_module(self, site: Site, inputs: tuple[Any, ...], result: Any) -> Any:
+        output = result[0] if isinstance(result, tuple) else result  # recurrent modules also give their state
+        if not isinstance(output, Tensor):
+            raise InputError(f"the module {site.name} gives a {type(output).__name__}, not a tensor")
+        value, control = None, output
+        if isinstance(site.module, nn.GLU):
+            value, logits = inputs[0].chunk(2, site.module.dim)
+            control = logits.sigmoid()
+        passage = self._passage(site, control, inputs[0] if site.kind == "path" else None)
+        if (edited := self._on_control(passage)) is not None:
+            output = edited if value is None else value * edited
+        if self._on_output:
+            self._on_output(passage, output)
+        if edited is None:
+            return None
+        return (output, *result[1:]) if isinstance(result, tuple) else output
+
+
+@contextmanager
+def probing(sites: Sequence[Site], on_control: OnControl, on_output: OnOutput | None = None) -> Iterator[None]:
+    """Call back at each site for the forward passes that this thread makes meanwhile. No hook outlasts it."""
+    listener = _Listener(on_control, on_output)
+
+    def hook(method: Callable[..., Any], site: Site, module: nn.Module, inputs: Any, output: Any) -> Any:
+        return method(site, inputs, output) if _listener.get() is listener else None
+
+    points: list[tuple[nn.Module, Callable[..., Any], Site]] = []
+    for site in sites:
+        if isinstance(site.module, GConv):
+            points += [(site.module.tap, listener.at_tap, site), (site.module, listener.after_layer, site)]
+        else:
+            points.append((site.module, listener.at_module, site))
+    with _hooks_lock:
+        handles = [module.register_forward_hook(_Hook(partial(hook, method, site))) for module, method, site in points]
+    token = _listener.set(listener)
+    try:
+        yield
+    finally:
+        _listener.reset(token)
+        with _hooks_lock:
+            for handle in handles:
+                handle.remove()
+
+
+@dataclass(frozen=True)
+class _Hook:
+    """A copy of a network gets an idle hook in its place, and so nothing of someone else's run."""
+
+    act: Callable[..., Any] | None
+
+    def __call__(self, *arguments: Any) -> Any:
+        return self.act(*arguments) if self.act else None
+
+    def __deepcopy__(self, memo: object) -> "_Hook":
+        return _Hook(None)
+
+
+def network_of(system: System) -> nn.Module | None:
+    network = getattr(system, "network", None)
+    return network if isinstance(network, nn.Module) else None
+
+
+def untrained_copy(system: System, seed: int = 0) -> System:
+    """The same system with newly drawn weights. Those that no module knows how to reset are drawn from N(0, 0.02²)."""
+    with _hooks_lock, torch.random.fork_rng(devices=[]), torch.no_grad():
+        try:
+            fresh = copy.deepcopy(system)
+        except (TypeError, RuntimeError) as error:
+            raise InputError(f"the model cannot be copied for an untrained control: {error}") from error
+        network = network_of(fresh)
+        assert network is not None
+        torch.manual_seed(seed)
+        for weight in network.parameters():
+            if weight.is_floating_point():
+                weight.normal_(std=0.02)
+        network.apply(lambda module: getattr(module, "reset_parameters", lambda: None)())
+    return fresh
