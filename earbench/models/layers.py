@@ -148,7 +148,7 @@ class GConv(nn.Module):
         stride: Sequence[int] | None = None,
         dilation: int = 1,
         causal: bool = True,
-        options: GateOptions = GateOptions(),  # noqa: B008 (it is frozen)
+        options: GateOptions = GateOptions(),
     ) -> None:
         super().__init__()
         if options.gate_smoothing < 1:

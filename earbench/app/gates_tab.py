@@ -1,0 +1,349 @@
+"""The Gates tab: one model's layers under its spectrograms, forced takes in the same player, and reports."""
+
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from earbench.app import gate_tables
+from earbench.app.clip_picker import ClipPicker, NothingChosen, Values
+from earbench.app.deck import DeckValue, deck_component, deck_message, deck_value
+from earbench.app.gate_figures import save_figure
+from earbench.app.gate_lanes import gate_lanes
+from earbench.app.gate_maps import View
+from earbench.app.score_table import score_table
+from earbench.audio.errors import InputError
+from earbench.audio.types import TASKS, SystemInfo, Take, Task
+from earbench.lab.compare import score_progressively
+from earbench.lab.gates import ALL, Force, Inspection, may_have_network, parse_channels, parse_modules, settings_for
+from earbench.lab.gates_scoring import comparison_of
+from earbench.lab.systems import list_systems
+from earbench.models.gate_traces import SETTINGS
+
+Updates = dict[Any, Any]
+
+_MAX_TAKES = 4  # forced ones; the oldest gives way
+_AUDIO_HEIGHT = 150  # pixels that the spectrograms share, since the maps need the room
+_STATES, _HEALTH, _COST, _PROBES = "Who talks", "Health", "Rank layers", "Probes"
+_WAITING = {
+    _HEALTH: "Running an untrained copy…",
+    _COST: "Holding each layer in turn…",
+    _PROBES: "Disturbing the input…",
+}
+_OVERVIEW, _EVERY_CHANNEL = "", -1  # the menus' values for no choice
+_QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
+
+_OPEN_ON_CLICK = """
+element.addEventListener("click", ({ target }) => {
+  const link = target.closest("[data-layer]");
+  if (!link) return;
+  trigger("click", { ...link.dataset });
+  document.querySelector("#gates-view").scrollIntoView({ block: "nearest", behavior: "smooth" });
+});
+"""
+_STRETCH_IN_VIEW = """() => {
+  const { deck } = document.querySelector("#gates-deck .deck");
+  return deck.stretch?.map((seconds) => seconds.toFixed(2)) ?? ["", ""];
+}"""
+_DOWNLOAD = """(file) => {
+  if (file) Object.assign(document.createElement("a"), { href: file.url, download: file.orig_name }).click();
+}"""
+
+
+@dataclass
+class _Bench:
+    """One model on one clip, and all that has been done to it."""
+
+    inspection: Inspection
+    view: View
+    forced: list[Take] = field(default_factory=list)
+    reports: dict[object, str] = field(default_factory=dict)
+
+    def deck(self, select: str | None = None) -> DeckValue:
+        clip = replace(self.inspection.clip, notes=(*self.inspection.clip.notes, *self.inspection.notes))
+        lanes = gate_lanes(self.inspection, self.forced, self.view)
+        return deck_value(clip, lanes, audio_height=_AUDIO_HEIGHT) | {"select": select}
+
+
+@dataclass
+class _Visit:
+    """One browser tab's state."""
+
+    bench: _Bench | None = None
+    report_asked: object = None
+
+
+def _models(task: Task) -> dict[str, SystemInfo]:
+    return {info.name: info for info in list_systems(task) if may_have_network(info)}
+
+
+def _seconds(text: str) -> float | None:
+    try:
+        return float(text) if text.strip() else None
+    except ValueError:
+        raise InputError(f"a time is a number of seconds, not '{text}'") from None
+
+
+def _menu(label: str, choices: Any, **settings: Any) -> gr.Dropdown:
+    return gr.Dropdown(choices, label=label, filterable=False, **settings)
+
+
+def _html(elem_id: str, js_on_load: str | None = None) -> gr.HTML:
+    return gr.HTML(apply_default_css=False, elem_id=elem_id, js_on_load=js_on_load)
+
+
+class _GatesTab:
+    def __init__(self) -> None:
+        self.visit = gr.State(_Visit())
+        with gr.Row(elem_classes="bench", elem_id="gates"):
+            with gr.Column(scale=0, min_width=290, elem_classes="controls"):
+                self._lay_out_controls()
+            with gr.Column(elem_classes="results"):
+                self._lay_out_results()
+        self.view_outputs = [self.deck, self.legend, self.layer, self.channel, self.rows, self.setting, self.channels]
+        self.view_outputs += [self.force, self.complaint]
+
+    def _lay_out_controls(self) -> None:
+        self.picker, self.models = ClipPicker("gates", "echo"), {}
+        for task in TASKS:
+            with self.picker.section(lambda chosen, source, task=task: chosen == task):  # type: ignore[misc]
+                self.models[task] = _menu("Model", list(_models(task)))
+        self.modules = gr.Textbox(label="Also show modules", placeholder="names, then Enter", max_lines=1)
+        with gr.Column(elem_classes="intervene"):
+            settings = [(setting.capitalize(), setting) for setting in SETTINGS]
+            self.setting = gr.Radio(settings, value="mean", label="Force the gates", elem_classes="segments")
+            self.channels = gr.Textbox(label="Channels", placeholder="all, or 0-3,7", max_lines=1)
+            with gr.Row(elem_classes="stretch"):
+                self.start = gr.Textbox(label="From (s)", placeholder="start", max_lines=1, min_width=60)
+                self.stop = gr.Textbox(label="To (s)", placeholder="end", max_lines=1, min_width=60)
+            self.use_stretch = gr.Button("Take the times from the loop or zoom", elem_classes="quiet", size="sm")
+            with gr.Row(elem_classes="actions"):
+                self.force = gr.Button("Force all gates", variant="primary", size="md", scale=3, elem_id="gates-force")
+                self.clear = gr.Button("Clear", size="md", scale=1, min_width=60)
+            self.complaint = _html("gates-complaint")
+
+    def _lay_out_results(self) -> None:
+        with gr.Row(elem_classes=["controls", "toolbar"], elem_id="gates-view"):
+            self.layer = _menu("Layer", [("All layers", _OVERVIEW)], scale=0, min_width=240)
+            self.channel = _menu("Channel", [("All", _EVERY_CHANNEL)], scale=0, min_width=110, interactive=False)
+            self.rows = gr.Radio(label="Vertical axis", elem_classes="segments", visible=False, scale=0, min_width=210)
+            self.save_figure = gr.Button("Figure (.png)", size="md", scale=0, min_width=110, elem_classes="export")
+            self.save_arrays = gr.Button("Activations (.npz)", size="md", scale=0, min_width=140)
+            self.download = gr.File(visible="hidden")
+        with gr.Column(elem_classes="framed"):
+            self.deck, self.legend = deck_component("gates-deck"), _html("gates-legend")
+        self.scores = _html("gates-scores")
+        with gr.Row(elem_classes=["controls", "toolbar"]):
+            reports = [_STATES, _HEALTH, _COST, _PROBES]
+            self.report_kind = gr.Radio(
+                reports,
+                value=_STATES,
+                label="Report",
+                show_label=False,
+                elem_classes="segments",
+                scale=0,
+                min_width=440,
+            )
+            self.variants = gr.CheckboxGroup(
+                label="Compare with", show_label=False, visible=False, elem_id="gates-variants"
+            )
+        self.report = _html("gates-report", _OPEN_ON_CLICK)
+
+    def connect(self, tab: gr.Tab) -> None:
+        visit, often = self.visit, {"trigger_mode": "always_last", "concurrency_limit": 4, **_QUIET}
+        busy = often | {"show_progress": "minimal", "show_progress_on": self.deck}
+        # A model that was trained since the server started appears when the tab is opened.
+        tab.select(
+            lambda: [gr.Dropdown(choices=list(_models(t))) for t in TASKS], None, [*self.models.values()], **_QUIET
+        )
+        chosen = gr.on(
+            [tab.select, *self.picker.connect(), self.modules.submit, *(menu.change for menu in self.models.values())],
+            self._choose,
+            {*self.picker.controls, *self.models.values(), self.modules, visit},
+            [*self.view_outputs, self.scores],
+            **busy,
+        )
+        viewed = [
+            self.layer.input(self._show_layer, [visit, self.layer], self.view_outputs, **often),
+            self.channel.input(self._show_channel, [visit, self.channel], self.view_outputs, **often),
+            self.report.click(self._follow_link, visit, self.view_outputs, **often),  # type: ignore[attr-defined]
+        ]
+        self.rows.input(self._show_rows, [visit, self.rows], self.view_outputs, **often)
+
+        waits = {"trigger_mode": "multiple", "concurrency_limit": 8, **_QUIET}
+        for after in (self.report_kind.input, self.variants.input, *(event.success for event in (chosen, *viewed))):
+            after(self._report, [visit, self.report_kind, self.variants], [self.report, self.variants], **waits)
+
+        self.use_stretch.click(None, None, [self.start, self.stop], js=_STRETCH_IN_VIEW)
+        fields = [visit, self.setting, self.channels, self.start, self.stop]
+        forced = self.force.click(self._force, fields, [self.deck, self.complaint], **busy)
+        cleared = self.clear.click(self._clear, visit, [self.deck, self.complaint], **often)
+        for event in (forced, cleared):
+            event.success(self._score, visit, self.scores, **waits)
+
+        for button, write in ((self.save_figure, _write_figure), (self.save_arrays, _write_arrays)):
+            saved = button.click(_exporter(write), visit, self.download, **_QUIET)
+            saved.success(None, self.download, js=_DOWNLOAD)
+
+    def _choose(self, values: Values) -> Updates:
+        visit: _Visit = values[self.visit]
+        task, before = values[self.picker.task], visit.bench
+        visit.bench = None
+        try:
+            info, modules = _models(task).get(values[self.models[task]]), parse_modules(values[self.modules])
+            if info is None:
+                raise NothingChosen("Choose a model.")
+            clip, old = self.picker.clip(values).for_task(task), before and before.inspection
+            if before and old and (old.info, old.clip.fingerprint, old.modules) == (info, clip.fingerprint, modules):
+                visit.bench = before
+                return {self.complaint: ""}
+            inspection = Inspection(info, clip, modules)
+        except (InputError, NothingChosen) as reason:
+            deck = deck_message(str(reason), is_error=isinstance(reason, InputError))
+            return {self.deck: deck, self.legend: "", self.scores: "", self.complaint: ""}
+        same_layers = before and old and (old.info, old.modules) == (info, modules)
+        visit.bench = _Bench(inspection, before.view if before and same_layers else View())
+        return self._updates(visit.bench) | {self.scores: ""}
+
+    def _updates(self, bench: _Bench) -> Updates:
+        inspection, view = bench.inspection, bench.view
+        layer = None if view.layer is None else inspection.layers[view.layer]
+        numbers = range(layer.channels) if layer and layer.channels > 1 else range(0)
+        allowed = settings_for(layer) if layer else SETTINGS
+        row_name = "Rows" if layer and layer.hertz is None else "Frequency"
+        return {
+            self.deck: bench.deck(),
+            self.legend: gate_tables.legend(inspection, view),
+            self.layer: gr.Dropdown([("All layers", _OVERVIEW), *inspection.layers], value=view.layer or _OVERVIEW),
+            self.channel: gr.Dropdown(
+                [("All", _EVERY_CHANNEL), *((str(n), n) for n in numbers)],
+                value=_EVERY_CHANNEL if view.channel is None else view.channel,
+                interactive=bool(numbers),
+            ),
+            self.rows: gr.Radio(
+                [(row_name, "rows"), ("Channels", "channels")],
+                value="channels" if view.by_channel else "rows",
+                visible=bool(layer and numbers and layer.rows > 1 and view.channel is None),
+            ),
+            self.setting: gr.update(
+                choices=[(setting.capitalize() if len(allowed) > 1 else "Off", setting) for setting in allowed],
+                label=f"Force the {'gates' if layer is None or layer.kind == 'gate' else layer.kind}",
+                **({} if len(allowed) > 1 else {"value": "shut"}),
+            ),
+            self.channels: "" if view.channel is None else str(view.channel),
+            self.force: gr.Button(
+                f"Force {view.layer}" if layer else "Force all gates" if inspection.gates else "Choose a layer",
+                interactive=bool(layer or inspection.gates),
+            ),
+            self.complaint: "",
+        }
+
+    def _show(self, visit: _Visit, **changes: Any) -> Any:
+        if (bench := visit.bench) is None:
+            return gr.skip()
+        view = replace(bench.view, **changes)
+        layer = bench.inspection.layers.get(view.layer or _OVERVIEW)
+        # A choice may arrive after the model has changed.
+        if layer is None or view.channel not in range(layer.channels):
+            view = replace(view, layer=layer.name if layer else None, channel=None)
+        if view == bench.view:
+            return gr.skip()
+        bench.view = view
+        return self._updates(bench)
+
+    def _show_layer(self, visit: _Visit, layer: str) -> Any:
+        return (
+            gr.skip()
+            if visit.bench and visit.bench.view.layer == layer
+            else self._show(visit, layer=layer, channel=None)
+        )
+
+    def _show_channel(self, visit: _Visit, channel: int) -> Any:
+        return self._show(visit, channel=channel)
+
+    def _show_rows(self, visit: _Visit, rows: str) -> Any:
+        return self._show(visit, by_channel=rows == "channels")
+
+    def _follow_link(self, visit: _Visit, link: gr.EventData) -> Any:
+        return self._show(visit, layer=link.layer, channel=int(getattr(link, "channel", _EVERY_CHANNEL)))
+
+    def _force(self, visit: _Visit, setting: Any, channels: str, start: str, stop: str) -> Any:
+        if (bench := visit.bench) is None:
+            return gr.skip()
+        try:
+            where = parse_channels(channels), _seconds(start) or 0.0, _seconds(stop)
+            take = bench.inspection.force(Force(bench.view.layer or ALL, setting, *where))
+        except InputError as error:
+            return {self.complaint: gate_tables.message(str(error), is_error=True)}
+        bench.forced = [*(other for other in bench.forced if other.system != take.system), take][-_MAX_TAKES:]
+        return {self.deck: bench.deck(take.system), self.complaint: ""} if visit.bench is bench else gr.skip()
+
+    def _clear(self, visit: _Visit) -> Any:
+        if (bench := visit.bench) is None:
+            return gr.skip()
+        bench.forced = []
+        return {self.deck: bench.deck(), self.complaint: ""}
+
+    def _score(self, visit: _Visit) -> Iterator[Any]:
+        if (bench := visit.bench) is None or not (forced := bench.forced):
+            yield ""
+            return
+        comparison = comparison_of(bench.inspection, forced)
+        with closing(score_progressively(comparison)) as tables:
+            for table in tables:
+                if visit.bench is not bench or bench.forced is not forced:  # the user has moved on
+                    yield gr.skip()
+                    return
+                yield score_table(comparison, table, baseline=bench.inspection.info.name)
+
+    def _report(self, visit: _Visit, kind: str, variants: list[str]) -> Iterator[Any]:
+        visit.report_asked = asked = object()
+        if (bench := visit.bench) is None:
+            yield "", gr.CheckboxGroup(visible=False)
+            return
+        inspection = bench.inspection
+        others = {name: info for name, info in _models(inspection.info.task).items() if name != inspection.info.name}
+        variants = [name for name in variants or () if name in others]
+        choices = [(f"Beside {name}", name) for name in others]
+        menu = gr.CheckboxGroup(choices, value=variants, visible=kind == _HEALTH and bool(others))
+        if kind == _STATES:
+            yield gate_tables.states_report(inspection, bench.view), menu
+            return
+        key = (kind, *variants) if kind == _HEALTH else kind
+        if key not in bench.reports:
+            yield gate_tables.message(_WAITING[kind]), menu
+            try:
+                if kind == _HEALTH:
+                    beside = [Inspection(others[name], inspection.clip, columns=1) for name in variants]
+                    bench.reports[key] = gate_tables.health_report(inspection, beside)
+                else:
+                    make = gate_tables.cost_report if kind == _COST else gate_tables.probes_report
+                    bench.reports[key] = make(inspection)
+            except InputError as error:
+                bench.reports[key] = gate_tables.message(str(error), is_error=True)
+        yield (bench.reports[key], menu) if visit.report_asked is asked else gr.skip()
+
+
+def _write_figure(bench: _Bench, folder: Path) -> Path:
+    return save_figure(bench.inspection.plain, bench.view, folder)
+
+
+def _write_arrays(bench: _Bench, folder: Path) -> Path:
+    bench.inspection.plain.save(folder / "activations.npz")
+    return folder / "activations.npz"
+
+
+def _exporter(write: Callable[[_Bench, Path], Path]) -> Callable[[_Visit], Iterator[str | None]]:
+    def export(visit: _Visit) -> Iterator[str | None]:
+        with tempfile.TemporaryDirectory() as folder:  # Gradio takes its copy while this waits at the yield
+            yield str(write(visit.bench, Path(folder))) if visit.bench else None
+
+    return export
+
+
+def gates_tab(tab: gr.Tab) -> None:
+    _GatesTab().connect(tab)
