@@ -12,7 +12,7 @@ from PIL import Image, ImageDraw, ImageFont
 from earbench.app.gate_maps import OPENING, GateMap, View, gate_maps, overview_map
 from earbench.app.pictures import ColourScale
 from earbench.audio.types import SAMPLE_RATE
-from earbench.lab.gates import Recording
+from earbench.lab.gates import GateRecording
 from earbench.lab.gates_response import row_edges
 
 LEFT, TOP, WIDTH, HEIGHT = 110, 50, 1600, 300  # pixels: the first panel
@@ -63,7 +63,7 @@ def _panel(gate_map: GateMap, title: str, seconds: float, height: int) -> Image.
     return image
 
 
-def save_figure(recording: Recording, view: View, folder: Path) -> Path:
+def save_figure(recording: GateRecording, view: View, folder: Path) -> Path:
     """What the deck shows in this view, over the whole clip. Returns the file."""
     maps: Sequence[GateMap]
     if view.layer is None:
@@ -79,7 +79,7 @@ def save_figure(recording: Recording, view: View, folder: Path) -> Path:
     return path
 
 
-def save_figures(recording: Recording, folder: Path) -> None:
+def save_figures(recording: GateRecording, folder: Path) -> None:
     """The overview, and each layer."""
     folder.mkdir(parents=True, exist_ok=True)
     for layer in (None, *recording.traces):

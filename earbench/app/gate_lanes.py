@@ -64,7 +64,8 @@ def _map_lane(gate_map: GateMap) -> PlotLane:
     margin = 0.08 * (scale.high - scale.low)
     ticks = np.linspace(scale.low, scale.high, 3).tolist()
     axis = {"range": [scale.low - margin, scale.high + margin], "tickvals": ticks, "showgrid": True}
-    return PlotLane(gate_map.title, gate_map.detail, _LINE_HEIGHT, [line | _times(gate_map)], axis)
+    detail = gate_map.detail + ("" if scale is OPENING else ", in dB from the layer's peak")
+    return PlotLane(gate_map.title, detail, _LINE_HEIGHT, [line | _times(gate_map)], axis)
 
 
 def _overview_lane(gate_map: GateMap) -> PlotLane:

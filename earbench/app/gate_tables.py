@@ -71,6 +71,8 @@ def legend(inspection: Inspection, view: View) -> str:
     if view.layer is not None:
         ramps += ramp(OUTPUT, f"−{-OUTPUT.low:g}", "0 dB at the layer's peak") if traces[0].power is not None else ""
         notes += [traces[0].layer.remark, _MEANINGS.get(traces[0].layer.kind, "")]
+        if traces[0].layer.rows == 1 and (view.channel is not None or traces[0].layer.channels == 1):
+            ramps = ""  # drawn as lines
     elif any(trace.layer.remark for trace in traces):
         notes.append("The time axes are inferred; open a layer to see how.")
     if pooled := [trace.column_seconds for trace in traces if trace.pooled > 1]:

@@ -58,10 +58,28 @@ _DOWNLOAD = """(file) => {
 class _Bench:
     """One model on one clip, and all that has been done to it."""
 
+    choice: object
     inspection: Inspection
-    view: View
+    view: View = field(default_factory=View)
     forced: list[Take] = field(default_factory=list)
     reports: dict[object, str] = field(default_factory=dict)
+
+    def look_at(self, view: View) -> None:
+        """As much of the view as this model has: a choice may date from another."""
+        layer = self.inspection.layers.get(view.layer or _OVERVIEW)
+        has_channel = layer and layer.channels > 1 and view.channel in range(layer.channels)
+        self.view = replace(view, layer=layer.name if layer else None, channel=view.channel if has_channel else None)
+
+    def actions(self) -> dict[str, Force]:
+        """What can be done to the layers in view, by its label."""
+        name, layers = self.view.layer, self.inspection.layers
+        if name is None and not self.inspection.gates:
+            has_paths = any(layer.kind == "path" for layer in layers.values())
+            return {f"{path.capitalize()} off": Force(f"*.{path}", "shut") for path in ("intra", "inter") if has_paths}
+        settings = SETTINGS if name is None else settings_for(layers[name])
+        return {
+            setting.capitalize() if len(settings) > 1 else "Off": Force(name or ALL, setting) for setting in settings
+        }
 
     def deck(self, select: str | None = None) -> DeckValue:
         clip = replace(self.inspection.clip, notes=(*self.inspection.clip.notes, *self.inspection.notes))
@@ -74,6 +92,7 @@ class _Visit:
     """One browser tab's state."""
 
     bench: _Bench | None = None
+    actions: list[str] = field(default_factory=list)  # on offer in the page
     report_asked: object = None
 
 
@@ -114,8 +133,8 @@ class _GatesTab:
                 self.models[task] = _menu("Model", list(_models(task)))
         self.modules = gr.Textbox(label="Also show modules", placeholder="names, then Enter", max_lines=1)
         with gr.Column(elem_classes="intervene"):
-            settings = [(setting.capitalize(), setting) for setting in SETTINGS]
-            self.setting = gr.Radio(settings, value="mean", label="Force the gates", elem_classes="segments")
+            settings = [setting.capitalize() for setting in SETTINGS]
+            self.setting = gr.Radio(settings, value="Mean", label="Force the gates", elem_classes="segments")
             self.channels = gr.Textbox(label="Channels", placeholder="all, or 0-3,7", max_lines=1)
             with gr.Row(elem_classes="stretch"):
                 self.start = gr.Textbox(label="From (s)", placeholder="start", max_lines=1, min_width=60)
@@ -155,7 +174,7 @@ class _GatesTab:
 
     def connect(self, tab: gr.Tab) -> None:
         visit, often = self.visit, {"trigger_mode": "always_last", "concurrency_limit": 4, **_QUIET}
-        busy = often | {"show_progress": "minimal", "show_progress_on": self.deck}
+        busy: dict[str, Any] = often | {"show_progress": "minimal", "show_progress_on": self.deck}
         # A model that was trained since the server started appears when the tab is opened.
         tab.select(
             lambda: [gr.Dropdown(choices=list(_models(t))) for t in TASKS], None, [*self.models.values()], **_QUIET
@@ -170,7 +189,7 @@ class _GatesTab:
         viewed = [
             self.layer.input(self._show_layer, [visit, self.layer], self.view_outputs, **often),
             self.channel.input(self._show_channel, [visit, self.channel], self.view_outputs, **often),
-            self.report.click(self._follow_link, visit, self.view_outputs, **often),  # type: ignore[attr-defined]
+            self.report.click(self._follow_link, visit, self.view_outputs, **often),
         ]
         self.rows.input(self._show_rows, [visit, self.rows], self.view_outputs, **often)
 
@@ -197,23 +216,29 @@ class _GatesTab:
             info, modules = _models(task).get(values[self.models[task]]), parse_modules(values[self.modules])
             if info is None:
                 raise NothingChosen("Choose a model.")
-            clip, old = self.picker.clip(values).for_task(task), before and before.inspection
-            if before and old and (old.info, old.clip.fingerprint, old.modules) == (info, clip.fingerprint, modules):
+            clip = self.picker.clip(values).for_task(task)
+            # A user's own model is read afresh for each clip, but not each time that the tab is opened.
+            choice = info.name, task, modules, clip.fingerprint
+            if before and before.choice == choice:
                 visit.bench = before
                 return {self.complaint: ""}
             inspection = Inspection(info, clip, modules)
         except (InputError, NothingChosen) as reason:
             deck = deck_message(str(reason), is_error=isinstance(reason, InputError))
             return {self.deck: deck, self.legend: "", self.scores: "", self.complaint: ""}
-        same_layers = before and old and (old.info, old.modules) == (info, modules)
-        visit.bench = _Bench(inspection, before.view if before and same_layers else View())
-        return self._updates(visit.bench) | {self.scores: ""}
+        visit.bench = bench = _Bench(choice, inspection)
+        if before and before.inspection.info.name == info.name:
+            bench.look_at(before.view)
+        return self._updates(visit, bench) | {self.scores: ""}
 
-    def _updates(self, bench: _Bench) -> Updates:
+    def _updates(self, visit: _Visit, bench: _Bench) -> Updates:
         inspection, view = bench.inspection, bench.view
         layer = None if view.layer is None else inspection.layers[view.layer]
         numbers = range(layer.channels) if layer and layer.channels > 1 else range(0)
-        allowed = settings_for(layer) if layer else SETTINGS
+        actions, offered = bench.actions(), visit.actions
+        visit.actions = list(actions)
+        new_choice = {} if offered == visit.actions else {"value": next(reversed(actions), None)}
+        subject = layer.kind if layer else "gates" if inspection.gates else "paths"
         row_name = "Rows" if layer and layer.hertz is None else "Frequency"
         return {
             self.deck: bench.deck(),
@@ -229,15 +254,10 @@ class _GatesTab:
                 value="channels" if view.by_channel else "rows",
                 visible=bool(layer and numbers and layer.rows > 1 and view.channel is None),
             ),
-            self.setting: gr.update(
-                choices=[(setting.capitalize() if len(allowed) > 1 else "Off", setting) for setting in allowed],
-                label=f"Force the {'gates' if layer is None or layer.kind == 'gate' else layer.kind}",
-                **({} if len(allowed) > 1 else {"value": "shut"}),
-            ),
+            self.setting: gr.update(choices=list(actions), label=f"Force the {subject}") | new_choice,
             self.channels: "" if view.channel is None else str(view.channel),
             self.force: gr.Button(
-                f"Force {view.layer}" if layer else "Force all gates" if inspection.gates else "Choose a layer",
-                interactive=bool(layer or inspection.gates),
+                f"Force {view.layer or ('all gates' if inspection.gates else 'every block')}", interactive=bool(actions)
             ),
             self.complaint: "",
         }
@@ -245,15 +265,9 @@ class _GatesTab:
     def _show(self, visit: _Visit, **changes: Any) -> Any:
         if (bench := visit.bench) is None:
             return gr.skip()
-        view = replace(bench.view, **changes)
-        layer = bench.inspection.layers.get(view.layer or _OVERVIEW)
-        # A choice may arrive after the model has changed.
-        if layer is None or view.channel not in range(layer.channels):
-            view = replace(view, layer=layer.name if layer else None, channel=None)
-        if view == bench.view:
-            return gr.skip()
-        bench.view = view
-        return self._updates(bench)
+        before = bench.view
+        bench.look_at(replace(before, **changes))
+        return gr.skip() if bench.view == before else self._updates(visit, bench)
 
     def _show_layer(self, visit: _Visit, layer: str) -> Any:
         return (
@@ -271,12 +285,12 @@ class _GatesTab:
     def _follow_link(self, visit: _Visit, link: gr.EventData) -> Any:
         return self._show(visit, layer=link.layer, channel=int(getattr(link, "channel", _EVERY_CHANNEL)))
 
-    def _force(self, visit: _Visit, setting: Any, channels: str, start: str, stop: str) -> Any:
-        if (bench := visit.bench) is None:
+    def _force(self, visit: _Visit, action: str, channels: str, start: str, stop: str) -> Any:
+        if (bench := visit.bench) is None or not (force := bench.actions().get(action)):
             return gr.skip()
         try:
-            where = parse_channels(channels), _seconds(start) or 0.0, _seconds(stop)
-            take = bench.inspection.force(Force(bench.view.layer or ALL, setting, *where))
+            force = replace(force, channels=parse_channels(channels), start=_seconds(start) or 0.0, stop=_seconds(stop))
+            take = bench.inspection.force(force)
         except InputError as error:
             return {self.complaint: gate_tables.message(str(error), is_error=True)}
         bench.forced = [*(other for other in bench.forced if other.system != take.system), take][-_MAX_TAKES:]

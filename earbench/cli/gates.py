@@ -2,7 +2,9 @@
 
 import argparse
 import logging
+import sys
 from collections.abc import Mapping, Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -37,7 +39,7 @@ def declare(parser: argparse.ArgumentParser) -> None:
         type=_force,
         action="append",
         default=[],
-        help="hold a layer's gates, or with `all` every gate; may be repeated",
+        help="hold a layer's gates, or every gate with `all`, or a pattern's such as '*.intra'; repeatable",
     )
     add("--channels", default="", help="force only these, such as 0-3,7")
     add("--start", type=float, default=0.0, metavar="SECONDS", help="force only from here")
@@ -103,15 +105,17 @@ def _add_experiments(rows: Sequence[Row], inspection: "Inspection", arguments: a
             by_layer[name]["probes"] = response._asdict()
 
 
-def execute(arguments: argparse.Namespace) -> None:
+def _inspect(arguments: argparse.Namespace) -> tuple["Inspection", "Take", list[Row]]:
+    """Run the model and write the files."""
     from earbench.audio.files import write_wav
     from earbench.evalsets.clips import load_clip
     from earbench.lab.gates import Force, Inspection, parse_channels, parse_modules
     from earbench.lab.systems import find_system
     from earbench.models.gate_traces import MAX_COLUMNS
 
-    info, channels = find_system(arguments.system), parse_channels(arguments.channels)
-    forces = [Force(*force, channels, arguments.start, arguments.stop) for force in arguments.force]
+    info = find_system(arguments.system, "echo" if arguments.far else None)
+    channels = parse_channels(arguments.channels)
+    forces = [Force(layer, setting, channels, arguments.start, arguments.stop) for layer, setting in arguments.force]
     if not forces and (channels or arguments.start or arguments.stop is not None):
         raise InputError("--channels, --start and --stop narrow a --force, and none was given")
     if arguments.far and info.task != "echo":
@@ -138,9 +142,15 @@ def execute(arguments: argparse.Namespace) -> None:
 
     rows = recording.summary()
     _add_experiments(rows, inspection, arguments)
+    return inspection, recording.take, rows
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    with redirect_stdout(sys.stderr):  # a user's model runs in this process, and may print
+        inspection, take, rows = _inspect(arguments)
     if arguments.json:
         print_json(rows)
         return
     _print_tables(rows)
-    if forces:
-        _print_scores(inspection, recording.take)
+    if arguments.force:
+        _print_scores(inspection, take)

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import numpy as np
 from earbench.audio.errors import InputError
 from earbench.audio.types import SAMPLE_RATE, Clip, Signal, Span, SystemInfo, Take, fit_length
 from earbench.evalsets.clips import talk_spans
-from earbench.lab.compare import cached_take
+from earbench.lab.own_systems import OwnSystem
 from earbench.lab.systems import check_needs, list_systems, load_system
 from earbench.models.gate_layout import Layer, survey
 from earbench.models.gate_traces import MAX_COLUMNS, SETTINGS, Health, Hold, Setting, Trace, record, run_held
@@ -43,7 +44,7 @@ def parse_modules(text: str) -> tuple[str, ...]:
 class Force:
     """Hold a layer's gates open, shut, or each at its own mean over the unforced clip."""
 
-    layer: str  # or "all", for every gate
+    layer: str  # or "all" for every gate, or a pattern such as "*.intra"
     setting: Setting
     channels: Sequence[int] | None = None  # from 0; None is every channel
     start: float = 0.0  # seconds
@@ -81,7 +82,7 @@ def overall_health(traces: Mapping[str, Trace]) -> Health | None:
 
 
 @dataclass(frozen=True, eq=False)
-class Recording:
+class GateRecording:
     take: Take
     traces: dict[str, Trace]
 
@@ -122,7 +123,7 @@ class Recording:
 
 
 def may_have_network(info: SystemInfo) -> bool:
-    return info.kind not in ("classical", "oracle")
+    return info.source.kind == "python" if isinstance(info, OwnSystem) else info.kind == "trained"
 
 
 class Inspection:
@@ -140,7 +141,7 @@ class Inspection:
             others = listed([other.name for other in list_systems() if may_have_network(other)])
             raise InputError(f"{info.name} has no PyTorch network, so it has no gates; these have one: {others}")
         check_needs(info, clip.far is not None, clip.reference is not None)
-        self.layers, left_out = survey(self.system, modules)
+        self.layers, left_out = survey(self.system, modules, has_far=clip.far is not None)
         self.notes = [f"{name} is left out: {reason}." for name, reason in left_out.items()]
         if not self.layers:
             names = listed([name for name, _ in network.named_modules() if name]) or "none"
@@ -161,20 +162,23 @@ class Inspection:
             return clip.spans
         near = clip.reference
         if near is None:
-            near = cached_take(self.info, clip).audio
+            near = self.system(clip)
             self.notes.append("With no reference, near-end speech is judged from the model's own output.")
         far = clip.far if self.info.task == "echo" and clip.far is not None else np.zeros_like(near)
         return talk_spans(fit_length(near, len(clip.input)), far)
 
     def _holds(self, force: Force) -> list[Hold]:
-        if force.layer not in self.layers and not (force.layer == ALL and self.gates):
+        matching = (
+            self.gates if force.layer == ALL else [name for name in self.layers if fnmatchcase(name, force.layer)]
+        )
+        if not (names := [force.layer] if force.layer in self.layers else matching):
             lack = "no gates" if force.layer == ALL else f"no layer called '{force.layer}'"
             raise InputError(f"{self.info.name} has {lack}; its layers are {listed(list(self.layers))}")
         stop = math.inf if force.stop is None else force.stop
         if not 0 <= force.start < min(stop, self.clip.seconds):
             raise InputError(f"the stretch must start before it stops, within the clip's {self.clip.seconds:.4g} s")
         holds = []
-        for name in [force.layer] if force.layer in self.layers else self.gates:
+        for name in names:
             layer = self.layers[name]
             if force.setting not in settings_for(layer):
                 raise InputError(f"{name} can be forced {' or '.join(settings_for(layer))}, not '{force.setting}'")
@@ -201,11 +205,11 @@ class Inspection:
         holds, began = [hold for force in forces for hold in self._holds(force)], time.perf_counter()
         return self._take(run_held(self.system, holds, self.clip), forces, began)
 
-    def record(self, *forces: Force) -> Recording:
+    def record(self, *forces: Force) -> GateRecording:
         """The output under some forces, and what every layer did meanwhile."""
         holds, began = [hold for force in forces for hold in self._holds(force)], time.perf_counter()
         audio, traces = record(self.system, list(self.layers.values()), self.clip, self.spans, self._columns, holds)
-        return Recording(self._take(audio, forces, began), traces)
+        return GateRecording(self._take(audio, forces, began), traces)
 
     @cached_property
     def control(self) -> dict[str, Trace]:
@@ -215,6 +219,7 @@ class Inspection:
         assert network is not None
         assert copied is not None
         twins = dict(zip(network.modules(), copied.modules(), strict=True))
-        sites = {layer.site: replace(layer.site, module=twins[layer.site.module]) for layer in self.layers.values()}
+        sites = {layer.site: layer.site for layer in self.layers.values()}
+        sites = {site: replace(site, module=twins[site.module], network=copied) for site in sites}
         layers = [replace(layer, site=sites[layer.site]) for layer in self.layers.values()]
         return record(fresh, layers, self.clip, self.spans, columns=1)[1]

@@ -101,7 +101,7 @@ class _Sighting(NamedTuple):
     within_0_and_1: bool
 
 
-def _sightings(system: System, sites: Sequence[Site], samples: int) -> dict[tuple[str, int], _Sighting]:
+def _sightings(system: System, sites: Sequence[Site], samples: int, has_far: bool) -> dict[tuple[str, int], _Sighting]:
     seen: dict[tuple[str, int], _Sighting] = {}
 
     def note(passage: Passage) -> None:
@@ -112,8 +112,8 @@ def _sightings(system: System, sites: Sequence[Site], samples: int) -> dict[tupl
         seen.setdefault((passage.site.name, passage.call), sighting)
 
     near, far = 0.05 * np.random.default_rng(0).standard_normal((2, samples), dtype=np.float32)
-    with probing(sites, note):
-        system(Clip("survey", near, near, far))
+    with probing(sites, note, on_failure=seen.clear):
+        system(Clip("survey", near, far=far if has_far else None))
     return seen
 
 
@@ -144,15 +144,15 @@ def _layer(name: str, call: int, calls: int, sighting: _Sighting, time_axis: int
     )
 
 
-def survey(system: System, modules: Sequence[str] = ()) -> Layout:
+def survey(system: System, modules: Sequence[str], has_far: bool) -> Layout:
     """Run a system on two short noises. Where the layout is not our own, time is the one axis that grows."""
     network = network_of(system)
     sites = find_sites(network, modules) if network is not None else []
     if not sites:
         return Layout({}, {})
-    short = _sightings(system, sites, _SURVEY_SAMPLES[0])
+    short = _sightings(system, sites, _SURVEY_SAMPLES[0], has_far)
     ours = all(seen.in_excerpts and seen.site.kind != "module" for seen in short.values())
-    long = short if ours and short else _sightings(system, sites, _SURVEY_SAMPLES[1])
+    long = short if ours and short else _sightings(system, sites, _SURVEY_SAMPLES[1], has_far)
     short_calls, long_calls = (Counter(name for name, _ in seen) for seen in (short, long))
     left_out = {site.name: "it is never called" for site in sites if not long_calls[site.name]}
     layers = {}

@@ -67,7 +67,7 @@ class Trace:
         # By state and channel, of the gate's mean over the rows.
         self._state_sum, self._state_squares = torch.zeros(2, len(STATES), layer.channels, dtype=torch.float64)
         self._state_power = torch.zeros(len(STATES), dtype=torch.float64)
-        self._states = torch.full((frames.total,), STATES.index("nobody"))
+        self._states = torch.full((frames.total,), STATES.index("nobody"), dtype=torch.uint8)
         for talk, *edges in spans:
             first, stop = (max(math.ceil((edge - frames.origin) / frames.step), 0) for edge in edges)
             self._states[first:stop] = STATES.index(talk)
@@ -84,19 +84,19 @@ class Trace:
         self._shut += (values < SHUT).sum(0)
         self._change += torch.cat([self._last, values]).diff(dim=0).abs().sum().item()
         self._last = values[-1:].clone()
-        by_channel = precise.mean(2)
-        self._state_sum.index_add_(0, self._states[numbers], by_channel)
-        self._state_squares.index_add_(0, self._states[numbers], by_channel.square())
+        by_channel, states = precise.mean(2), self._states[numbers].long()
+        self._state_sum.index_add_(0, states, by_channel)
+        self._state_squares.index_add_(0, states, by_channel.square())
 
     def add_output(self, first: int, output: Tensor) -> None:
         assert self._power is not None
         numbers, power = torch.arange(first, first + len(output)), output.abs().float().cpu().square()
         self._power.index_add_(0, numbers // self.pooled, power)
-        self._state_power.index_add_(0, self._states[numbers], power.mean((1, 2)).double())
+        self._state_power.index_add_(0, self._states[numbers].long(), power.mean((1, 2)).double())
 
     def finish(self) -> None:
         """Turn the columns' sums into means."""
-        counts = (torch.arange(self.steps) // self.pooled).bincount()[:, None, None]
+        counts = (self.steps - torch.arange(0, self.steps, self.pooled)).clamp(max=self.pooled)[:, None, None]
         self._values /= counts
         if self._power is not None:
             self._power /= counts
@@ -229,7 +229,7 @@ def record(
             if trace.layer.has_output:
                 trace.add_output(first, trace.layer.arranged(output.detach())[steps])
 
-    with probing(_sites(layers), on_control, on_output):
+    with probing(_sites(layers), on_control, on_output, on_failure=traces.clear):
         audio = system(clip)
     if silent := [layer.name for layer in layers if layer.name not in traces]:
         raise InputError(f"{silent[0]} did not run on this clip")

@@ -82,9 +82,11 @@ class Conv(nn.Module):
             dilation=(dilation, 1)[: len(kernel)],
         )
 
-    def forward(self, x: Tensor, state: State | None = None, channels: slice = ALL) -> Tensor:
-        """`channels` picks the output channels to compute."""
-        x = with_history((self, channels.start), x, self.history, state)
+    def forward(self, x: Tensor, state: State | None = None) -> Tensor:
+        return self.convolve(with_history(self, x, self.history, state), ALL)
+
+    def convolve(self, x: Tensor, channels: slice) -> Tensor:
+        """Some of the output channels, for an input that already has its history in front."""
         weight, bias = self.conv.weight, self.conv.bias
         if channels != ALL:
             weight, bias = weight[:, channels] if self.transposed else weight[channels], bias[channels]
@@ -189,30 +191,36 @@ class GConv(nn.Module):
     def forward(self, x: Tensor, state: State | None = None) -> Tensor:
         channels = self.value.conv.out_channels
         if self.training and self.options.split_channels and channels > 1:
-            even, odd = (self._gated(x, state, slice(first, None, 2)) for first in (0, 1))
+            branches = filter(None, (self.value, self.gate, self.wide_gate))
+            inputs = {branch: with_history(branch, x, branch.history, state) for branch in branches}
+
+            def half(part: slice) -> Tensor:
+                return self._gated(lambda branch: branch.convolve(inputs[branch], part), state, part)
+
+            even, odd = half(slice(0, None, 2)), half(slice(1, None, 2))
             output = even.new_empty(len(even), channels, *even.shape[2:])
             output[:, 0::2], output[:, 1::2] = even, odd
         else:
-            output = self._gated(x, state, ALL)
+            output = self._gated(lambda branch: branch(x, state), state, ALL)
         if self.options.residual_gate:
             return output + self.residual_weight.to(output.dtype) * (self.shortcut(x) if self.shortcut else x)
         return output
 
-    def _gated(self, x: Tensor, state: State | None, channels: slice) -> Tensor:
-        def times_gate(value: Tensor, x: Tensor) -> Tensor:
-            gate = self.tap(self._gate(x, state, channels))
+    def _gated(self, run: Callable[[Conv], Tensor], state: State | None, channels: slice) -> Tensor:
+        def times_gate(value: Tensor) -> Tensor:
+            gate = self.tap(self._gate(run, state, channels))
             return value * (gate if self.participation == 1 else 1 - self.participation * (1 - gate))
 
-        value = self.value(x, state, channels)
+        value = run(self.value)
         # The product is inside the checkpoint, or it would keep the gate. A stream's state moves on
         # before the backward pass, so its gates cannot be computed again.
         if self.training and self.options.checkpoint_gate and state is None:
-            return checkpoint(times_gate, value, x, use_reentrant=False)
-        return times_gate(value, x)
+            return checkpoint(times_gate, value, use_reentrant=False)
+        return times_gate(value)
 
-    def _gate(self, x: Tensor, state: State | None, channels: slice) -> Tensor:
+    def _gate(self, run: Callable[[Conv], Tensor], state: State | None, channels: slice) -> Tensor:
         def opening(branch: Conv) -> Tensor:
-            logits = branch(x, state, channels)
+            logits = run(branch)
             # Not float16, in which the small gradients of a mean loss round to zero.
             return (logits.bfloat16() if self.training and self.options.half_gate else logits).sigmoid()
 

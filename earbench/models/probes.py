@@ -20,6 +20,7 @@ from earbench.audio.errors import InputError
 from earbench.audio.types import System
 from earbench.models.dpcrn import Dpcrn, InterPath, IntraPath
 from earbench.models.layers import GConv
+from earbench.models.networks import Network
 from earbench.models.running import Excerpt, current_excerpt
 
 Kind = Literal["gate", "mask", "path", "module"]
@@ -35,6 +36,7 @@ class Site:
     name: str
     kind: Kind
     module: nn.Module
+    network: nn.Module  # that the module is part of
 
 
 @dataclass(frozen=True)
@@ -60,20 +62,20 @@ def find_sites(network: nn.Module, names: Sequence[str] = ()) -> list[Site]:
         if not name or name not in modules:
             raise InputError(f"no module is called '{name}'; there are {listed([n for n in modules if n])}")
     masks = [module.mask for module in modules.values() if isinstance(module, Dpcrn)]
-    sites = []
+    sites: dict[str, tuple[Kind, nn.Module]] = {}
     for name, module in modules.items():
         if isinstance(module, GConv):
-            short = name.removesuffix(".conv") if isinstance(network, Dpcrn) or name.startswith("body.") else name
-            sites.append(Site(short or "gate", "gate", module))
+            # In our networks a gated layer goes by the name of its block.
+            sites[name.removesuffix(".conv") if isinstance(network, Network) else name] = "gate", module
         elif isinstance(module, nn.GLU | nn.Sigmoid):
-            sites.append(Site(name or "gate", "gate", module))
+            sites[name] = "gate", module
         elif isinstance(module, IntraPath | InterPath):
-            sites.append(Site(name, "path", module))
+            sites[name] = "path", module
         elif module in masks:
-            sites.append(Site(name, "mask", module))
+            sites[name] = "mask", module
         elif name in names:
-            sites.append(Site(name, "module", module))
-    return sites
+            sites[name] = "module", module
+    return [Site(name or "gate", kind, module, network) for name, (kind, module) in sites.items()]
 
 
 def listed(names: Sequence[str], most: int = 40) -> str:
@@ -81,8 +83,10 @@ def listed(names: Sequence[str], most: int = 40) -> str:
 
 
 class _Listener:
-    def __init__(self, on_control: OnControl, on_output: OnOutput | None) -> None:
-        self._on_control, self._on_output = on_control, on_output
+    def __init__(
+        self, on_control: OnControl, on_output: OnOutput | None, on_failure: Callable[[], None] | None
+    ) -> None:
+        self._on_control, self._on_output, self._on_failure = on_control, on_output, on_failure
         self._excerpt: Excerpt | None = None
         self._calls: Counter[str] = Counter()
         self._open: dict[str, Passage] = {}  # gated layers that have made their gate but not yet their output
@@ -92,6 +96,13 @@ class _Listener:
             self._excerpt, self._calls = excerpt, Counter()
         self._calls[site.name] += 1
         return Passage(site, self._calls[site.name] - 1, excerpt, control, source)
+
+    def after_network(self, inputs: tuple[Any, ...], output: object) -> None:
+        """A user's module that raises is tried again with another shape of input, so the first try must not count."""
+        if output is None:
+            self._calls.clear()
+            if self._on_failure:
+                self._on_failure()
 
     def at_tap(self, site: Site, inputs: tuple[Any, ...], gate: Tensor) -> Tensor | None:
         passage = self._passage(site, gate)
@@ -121,43 +132,49 @@ class _Listener:
         return (output, *result[1:]) if isinstance(result, tuple) else output
 
 
+@dataclass(frozen=True)
+class _Hook:
+    listener: _Listener | None = None
+    act: Callable[[Any, Any], Any] | None = None
+
+    def __call__(self, module: nn.Module, inputs: Any, output: Any) -> Any:
+        return self.act(inputs, output) if self.act and _listener.get() is self.listener else None
+
+    def __deepcopy__(self, memo: object) -> "_Hook":
+        """A copy of the network gets an idle hook, and so nothing of someone else's run."""
+        return _Hook()
+
+
 @contextmanager
-def probing(sites: Sequence[Site], on_control: OnControl, on_output: OnOutput | None = None) -> Iterator[None]:
+def probing(
+    sites: Sequence[Site],
+    on_control: OnControl,
+    on_output: OnOutput | None = None,
+    on_failure: Callable[[], None] | None = None,
+) -> Iterator[None]:
     """Call back at each site for the forward passes that this thread makes meanwhile. No hook outlasts it."""
-    listener = _Listener(on_control, on_output)
+    listener, handles = _Listener(on_control, on_output, on_failure), []
 
-    def hook(method: Callable[..., Any], site: Site, module: nn.Module, inputs: Any, output: Any) -> Any:
-        return method(site, inputs, output) if _listener.get() is listener else None
+    def attach(module: nn.Module, act: Callable[[Any, Any], Any], always_call: bool = False) -> None:
+        handles.append(module.register_forward_hook(_Hook(listener, act), always_call=always_call))
 
-    points: list[tuple[nn.Module, Callable[..., Any], Site]] = []
-    for site in sites:
-        if isinstance(site.module, GConv):
-            points += [(site.module.tap, listener.at_tap, site), (site.module, listener.after_layer, site)]
-        else:
-            points.append((site.module, listener.at_module, site))
-    with _hooks_lock:
-        handles = [module.register_forward_hook(_Hook(partial(hook, method, site))) for module, method, site in points]
     token = _listener.set(listener)
     try:
+        with _hooks_lock:
+            for site in sites:
+                if isinstance(site.module, GConv):
+                    attach(site.module.tap, partial(listener.at_tap, site))
+                    attach(site.module, partial(listener.after_layer, site))
+                else:
+                    attach(site.module, partial(listener.at_module, site))
+            for network in {site.network for site in sites}:
+                attach(network, listener.after_network, always_call=True)
         yield
     finally:
         _listener.reset(token)
         with _hooks_lock:
             for handle in handles:
                 handle.remove()
-
-
-@dataclass(frozen=True)
-class _Hook:
-    """A copy of a network gets an idle hook in its place, and so nothing of someone else's run."""
-
-    act: Callable[..., Any] | None
-
-    def __call__(self, *arguments: Any) -> Any:
-        return self.act(*arguments) if self.act else None
-
-    def __deepcopy__(self, memo: object) -> "_Hook":
-        return _Hook(None)
 
 
 def network_of(system: System) -> nn.Module | None:

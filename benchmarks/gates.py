@@ -1,0 +1,147 @@
+"""The gate lab's costs: python -m benchmarks.gates [savers] [long] [click]"""
+
+import itertools
+import os
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import loky
+import numpy as np
+import torch
+from playwright.sync_api import Page, expect, sync_playwright
+
+import earbench
+from earbench.audio.types import SAMPLE_RATE, Clip
+from earbench.evalsets.bundled import BUNDLED, render
+from earbench.models.layers import GateOptions, TrGConv
+from earbench.models.networks import build_network
+from earbench.training.objectives import Batch, loss_of
+from earbench.training.recipes import RECIPES
+from tests.gates_page import Gates
+from tests.helpers import CHROMIUM_ARGUMENTS, chromium_path, noisy, running_server, write
+
+_SAVERS = ("split_channels", "checkpoint_gate", "half_gate")
+_TRIALS = 3
+
+
+def _call(seconds: int) -> Clip:
+    scene = render(next(iter(BUNDLED["echo"].values())))
+    assert scene.far is not None
+    mic, far = (np.resize(signal, seconds * SAMPLE_RATE) for signal in (scene.input, scene.far))
+    return Clip("call", mic, mic, far)
+
+
+def _forward_pass(subject: str, savers: dict[str, bool]) -> Callable[[], torch.Tensor]:
+    """One float32 batch of a recipe, or one upsampling layer by itself."""
+    if subject not in RECIPES:
+        layer = TrGConv(96, 64, (8,), (4,), causal=False, options=GateOptions(**savers))
+        x = torch.randn(8, 96, 2000)
+        return lambda: layer(x).sum()
+    recipe = RECIPES[subject]
+    network = build_network(recipe.task, replace(recipe.network, **savers))
+    inputs = 0.05 * torch.randn(recipe.batch, 4 if recipe.task == "echo" else 1, round(recipe.seconds * SAMPLE_RATE))
+    return lambda: loss_of(network, Batch(inputs, inputs[:, 0]), recipe, bfloat16=False)
+
+
+def _peak_megabytes(forward: Callable[[], torch.Tensor], backward: bool) -> float:
+    """Of live tensors, from the allocator's own events."""
+    with torch.autograd.profiler.profile(profile_memory=True) as profile, torch.set_grad_enabled(backward):
+        loss = forward()
+        if backward:
+            loss.backward()
+    events = sorted((e.start_ns(), e.nbytes()) for e in profile.kineto_results.events() if e.name() == "[memory]")
+    return max(itertools.accumulate(size for _, size in events)) / 1e6
+
+
+def savers() -> None:
+    print("Peak tensor memory: training step | forward pass alone")
+    for name in ("one TrGConv", "trgconv-vocoder-direct", "gconv-aec"):
+        plain = None
+        for chosen in ((), *((saver,) for saver in _SAVERS), _SAVERS):
+            forward = _forward_pass(name, dict.fromkeys(chosen, True))
+            peaks = [_peak_megabytes(forward, backward) for backward in (True, False)]
+            plain = plain or peaks
+            cells = (f"{peak:6.1f} MB {peak / base - 1:+6.1%}" for peak, base in zip(peaks, plain, strict=True))
+            print(f"  {name:23} {' | '.join(cells)}  {', '.join(chosen) or 'no saver'}")
+
+
+def _record(seconds: int) -> str:
+    clip = _call(seconds)
+    earbench.gates("gconv-aec", _call(1))
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    traces = earbench.gates("gconv-aec", clip).plain.traces.values()
+    rise = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6  # Linux counts in KiB
+    kept = sum(array.nbytes for trace in traces for array in (trace.values, trace.power) if array is not None) / 1e6
+    return f"  {seconds:3} s: the recording holds {kept:.0f} MB; the process's peak rose by {rise:.0f} MB"
+
+
+def long() -> None:
+    print("Recording gconv-aec, each in a new process")
+    for seconds in (60, 600):
+        with loky.ProcessPoolExecutor(1) as process:
+            print(process.submit(_record, seconds).result())
+
+
+def _seconds_until_ready(page: Page, tab: str, takes: int, click: Callable[[], None]) -> float:
+    """From a click until the new take can be played and everything is drawn. Scoring then has its turn."""
+    deck = f"#{tab}-deck .deck[data-ready=true]"
+    began = time.perf_counter()
+    click()
+    page.wait_for_function(f"document.querySelectorAll('{deck} .take').length == {takes}")
+    seconds = time.perf_counter() - began
+    expect(page.locator(f"#{tab}-scores tbody tr")).to_have_count(takes - (tab == "compare"), timeout=60_000)
+    expect(page.locator(f"#{tab}-scores .pending")).to_have_count(0, timeout=60_000)
+    return seconds
+
+
+def click() -> None:
+    clip, plain, forced = _call(10), [], {}
+    with tempfile.TemporaryDirectory() as home, running_server(home) as server, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=chromium_path(), args=CHROMIUM_ARGUMENTS)
+        page, far = browser.new_page(viewport={"width": 1440, "height": 900}), write(Path(home, "far.wav"), clip.far)
+        gates = Gates(page, server.url)
+        gates.choose("Upload")
+        gates.upload(write(Path(home, "mic.wav"), clip.input))
+        gates.upload(far, "far")
+        expect(gates.deck.locator(".clock")).to_contain_text("0:10.0", timeout=60_000)
+        for layer, view in (("All layers", "decoder.1"), ("encoder.0", "Gated output")):
+            gates.pick("Layer", layer)
+            gates.shows(view)
+            forced[layer] = []
+            for takes, setting in enumerate(("Open", "Shut", "Mean"), start=3):
+                gates.choose(setting)
+                forced[layer].append(_seconds_until_ready(page, "gates", takes, gates.force))
+            gates.tab.get_by_role("button", name="Clear", exact=True).last.click()
+            expect(gates.deck.locator(".take")).to_have_count(2)
+
+        for trial in range(_TRIALS):  # each with new audio, since the Compare tab caches takes
+            page.goto(server.url)
+            for label in ("Echo", "Upload", "gconv-aec", "linear-aec"):
+                page.locator("label:visible", has=page.get_by_text(label, exact=True)).click()
+            mic = write(Path(home, "mic.wav"), noisy(clip.input, 1e-4, trial))
+            page.locator("#compare-upload input[type=file]").set_input_files(mic)
+            page.locator("#compare-far input[type=file]").set_input_files(far)
+            expect(page.locator("#compare-deck .clock")).to_contain_text("0:10.0", timeout=60_000)
+            _seconds_until_ready(page, "compare", 2, lambda: None)
+            tick = page.locator("label:visible", has_text="gconv-aec").click
+            plain.append(_seconds_until_ready(page, "compare", 3, tick))
+
+    print(f"From click to a playable take of gconv-aec on 10 s, median of {_TRIALS}")
+    print(f"  Compare tab, a plain run: {statistics.median(plain):.2f} s")
+    for layer, times in forced.items():
+        ratio = statistics.median(times) / statistics.median(plain)
+        print(f"  Gates tab, forcing {layer.lower()}: {statistics.median(times):.2f} s, {ratio:.2f} times that")
+
+
+if __name__ == "__main__":
+    torch.set_num_threads(1)
+    os.environ["KINETO_LOG_LEVEL"] = "6"  # or the profiler logs each start and stop
+    for section in (savers, long, click):
+        if section.__name__ in sys.argv or len(sys.argv) == 1:
+            section()

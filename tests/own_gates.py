@@ -1,0 +1,63 @@
+"""Models as a user might write them, with axes in any order. Tests name them as own_gates.py:name."""
+
+import torch
+from torch import nn
+
+
+class Loudness(nn.Module):
+    """Opens for loud 10 ms frames. Its GLU is [batch, time, channels]; its one sigmoid serves two places."""
+
+    def __init__(self):
+        super().__init__()
+        self.dense, self.glu, self.sigmoid = nn.Linear(1, 6), nn.GLU(), nn.Sigmoid()
+        self.hard, self.unused = nn.Hardsigmoid(), nn.Sigmoid()
+        self.dense.weight.data = torch.tensor([[0.0], [0], [0], [100], [0], [0]])
+        self.dense.bias.data = torch.tensor([1.0, 1, 1, -2, 9, 0])  # gates: by loudness, stuck open, constant
+
+    def forward(self, x):
+        print("a user's model may print")
+        frames = nn.functional.pad(x, (0, -x.shape[1] % 160)).view(1, -1, 160)
+        level = frames.square().mean(2, keepdim=True).sqrt()
+        gain = self.glu(self.dense(level))[:, :, :1]
+        per_sample = self.sigmoid(frames.permute(1, 0, 2) * 0 + 9).permute(1, 0, 2)  # [time, batch, 160]
+        overall = self.sigmoid(level.mean(1) * 0 + 9)
+        return (frames * gain * per_sample * overall * self.hard(level + 3)).flatten(1)[:, : x.shape[1]]
+
+
+class Unclear(nn.Module):
+    """Neither sigmoid has one axis that is the clip's time."""
+
+    def __init__(self):
+        super().__init__()
+        self.attention, self.looped = nn.Sigmoid(), nn.Sigmoid()
+
+    def forward(self, x):
+        self.attention(x[0, ::800, None] * x[0, ::800])
+        return torch.cat([part * self.looped(part) for part in x.split(4000, dim=1)], dim=1)
+
+
+class NeedsChannels(nn.Module):
+    """Passes its gate before it fails on [1, samples], so it is called a second time."""
+
+    def __init__(self):
+        super().__init__()
+        self.add_module("<b>${1+1}{{x}}", nn.Sigmoid())
+
+    def forward(self, x):
+        gate = next(self.children())(40 * x.abs())
+        return (x * gate)[:, 0, :]
+
+
+class Chunked(nn.Module):
+    """Works on three seconds at a time."""
+
+    def __init__(self):
+        super().__init__()
+        self.gate = nn.Sigmoid()
+
+    def forward(self, x):
+        return torch.cat([part * self.gate(part) for part in x.split(48_000, dim=1)], dim=1)
+
+
+def ungated():
+    return nn.Sequential(nn.Identity(), nn.Tanh())
