@@ -2,7 +2,7 @@
 
 import itertools
 import os
-import resource
+import re
 import statistics
 import sys
 import tempfile
@@ -71,12 +71,17 @@ def savers() -> None:
             print(f"  {name:23} {' | '.join(cells)}  {', '.join(chosen) or 'no saver'}")
 
 
+def _peak_resident_megabytes() -> float:
+    """On Linux. Not from getrusage, whose peak a new process inherits from its parent."""
+    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e6
+
+
 def _record(seconds: int) -> str:
     clip = _call(seconds)
     earbench.gates("gconv-aec", _call(1))
-    before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    before = _peak_resident_megabytes()
     traces = earbench.gates("gconv-aec", clip).plain.traces.values()
-    rise = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6  # Linux counts in KiB
+    rise = _peak_resident_megabytes() - before
     kept = sum(array.nbytes for trace in traces for array in (trace.values, trace.power) if array is not None) / 1e6
     return f"  {seconds:3} s: the recording holds {kept:.0f} MB; the process's peak rose by {rise:.0f} MB"
 
@@ -95,6 +100,7 @@ def _seconds_until_ready(page: Page, tab: str, takes: int, click: Callable[[], N
     click()
     page.wait_for_function(f"document.querySelectorAll('{deck} .take').length == {takes}")
     seconds = time.perf_counter() - began
+    print(f"  {tab} tab, {takes} takes: {seconds:.2f} s", file=sys.stderr)
     expect(page.locator(f"#{tab}-scores tbody tr")).to_have_count(takes - (tab == "compare"), timeout=60_000)
     expect(page.locator(f"#{tab}-scores .pending")).to_have_count(0, timeout=60_000)
     return seconds

@@ -1,7 +1,7 @@
 """Recording and forcing a network's layers over a clip.
 
-Statistics take in every time step as it passes. Pictures are pooled in time to a fixed size, so a
-recording of ten minutes is no larger than one of a minute.
+Statistics take in every time step as it passes. Pictures are pooled in time, so their size has a
+bound that does not depend on the clip's length.
 """
 
 import math
