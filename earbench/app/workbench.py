@@ -11,13 +11,15 @@ from fastapi.responses import FileResponse
 
 from earbench.app import media
 from earbench.app.clip_picker import MAX_UPLOAD_BYTES
-from earbench.app.compare_tab import compare_tab, warm_up
+from earbench.app.compare_tab import CompareTab, warm_up
+from earbench.app.evaluate_tab import EvaluateTab
 from earbench.app.gates_tab import gates_tab
 
 _STATIC = Path(__file__).parent / "static"
 _HEAD = """
 <link rel="stylesheet" href="static/earbench/workbench.css">
 <link rel="stylesheet" href="static/earbench/deck.css">
+<link rel="stylesheet" href="static/earbench/evaluation.css">
 <link rel="stylesheet" href="static/earbench/gates.css">
 <script src="static/earbench/raw-microphone.js"></script>
 """
@@ -60,9 +62,11 @@ def create_workbench(uploads: Path) -> FastAPI:
     threading.Thread(target=warm_up, daemon=True).start()
     with gr.Blocks(title="earbench", analytics_enabled=False, fill_width=True, delete_cache=_UPLOAD_LIFETIME) as page:
         gr.HTML(_MASTHEAD, apply_default_css=False, elem_id="masthead", js_on_load=None)
-        with gr.Tabs(elem_id="tabs"):
-            with gr.Tab("Compare"):
-                compare_tab(page)
+        with gr.Tabs(elem_id="tabs") as tabs:
+            with gr.Tab("Compare", id="compare"):
+                compare = CompareTab(page)
+            with gr.Tab("Evaluate") as tab:
+                EvaluateTab(tab, tabs, compare, uploads)
             with gr.Tab("Gates") as tab:
                 gates_tab(tab)
 
