@@ -16,6 +16,7 @@ from earbench.app.gate_figures import save_figure
 from earbench.app.gate_lanes import gate_lanes
 from earbench.app.gate_maps import View
 from earbench.app.score_table import score_table
+from earbench.app.systems_picker import QUIET
 from earbench.audio.errors import InputError
 from earbench.audio.types import TASKS, SystemInfo, Take, Task
 from earbench.lab.compare import score_progressively
@@ -35,7 +36,6 @@ _WAITING = {
     _PROBES: "Disturbing the input…",
 }
 _OVERVIEW, _EVERY_CHANNEL = "", -1  # the menus' values for no choice
-_QUIET: dict[str, Any] = {"show_progress": "hidden", "api_visibility": "private"}
 
 _OPEN_ON_CLICK = """
 element.addEventListener("click", ({ target }) => {
@@ -173,11 +173,11 @@ class _GatesTab:
         self.report = _html("gates-report", _OPEN_ON_CLICK)
 
     def connect(self, tab: gr.Tab) -> None:
-        visit, often = self.visit, {"trigger_mode": "always_last", "concurrency_limit": 4, **_QUIET}
+        visit, often = self.visit, {"trigger_mode": "always_last", "concurrency_limit": 4, **QUIET}
         busy: dict[str, Any] = often | {"show_progress": "minimal", "show_progress_on": self.deck}
         # A model that was trained since the server started appears when the tab is opened.
         tab.select(
-            lambda: [gr.Dropdown(choices=list(_models(t))) for t in TASKS], None, [*self.models.values()], **_QUIET
+            lambda: [gr.Dropdown(choices=list(_models(t))) for t in TASKS], None, [*self.models.values()], **QUIET
         )
         chosen = gr.on(
             [tab.select, *self.picker.connect(), self.modules.submit, *(menu.change for menu in self.models.values())],
@@ -193,7 +193,7 @@ class _GatesTab:
         ]
         self.rows.input(self._show_rows, [visit, self.rows], self.view_outputs, **often)
 
-        waits = {"trigger_mode": "multiple", "concurrency_limit": 8, **_QUIET}
+        waits = {"trigger_mode": "multiple", "concurrency_limit": 8, **QUIET}
         for after in (self.report_kind.input, self.variants.input, *(event.success for event in (chosen, *viewed))):
             after(self._report, [visit, self.report_kind, self.variants], [self.report, self.variants], **waits)
 
@@ -205,7 +205,7 @@ class _GatesTab:
             event.success(self._score, visit, self.scores, **waits)
 
         for button, write in ((self.save_figure, _write_figure), (self.save_arrays, _write_arrays)):
-            saved = button.click(_exporter(write), visit, self.download, **_QUIET)
+            saved = button.click(_exporter(write), visit, self.download, **QUIET)
             saved.success(None, self.download, js=_DOWNLOAD)
 
     def _choose(self, values: Values) -> Updates:
