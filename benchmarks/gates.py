@@ -6,7 +6,6 @@ import re
 import statistics
 import sys
 import tempfile
-import time
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -93,17 +92,31 @@ def long() -> None:
             print(process.submit(_record, seconds).result())
 
 
-def _seconds_until_ready(page: Page, tab: str, takes: int, click: Callable[[], None]) -> float:
-    """From a click until the new take can be played and everything is drawn. Scoring then has its turn."""
-    deck = f"#{tab}-deck .deck[data-ready=true]"
-    began = time.perf_counter()
+# Timed in the page, since a busy page answers the benchmark late.
+_STOPWATCH = """(root) => {
+  root.deck.player.pause();
+  const times = (window.times = {});
+  document.addEventListener("click", () => (times.click ??= performance.now()), true);
+  const note = (name) => (times[name] ??= (performance.now() - times.click) / 1000);
+  new MutationObserver(() => root.dataset.ready === "true" && note("drawn")).observe(root, { attributes: true });
+  root.deck.player.addEventListener("change", () => root.deck.player.playing && note("playing"));
+}"""
+
+
+def _timed(page: Page, tab: str, takes: int, click: Callable[[], None]) -> dict[str, float]:
+    """Seconds from a click until the deck is playing, and until it is drawn."""
+    page.locator(f"#{tab}-deck .deck").evaluate(_STOPWATCH)
     click()
-    page.wait_for_function(f"document.querySelectorAll('{deck} .take').length == {takes}")
-    seconds = time.perf_counter() - began
-    print(f"  {tab} tab, {takes} takes: {seconds:.2f} s", file=sys.stderr)
+    page.wait_for_function("times.drawn")
+    _settle(page, tab, takes)
+    return page.evaluate("times")
+
+
+def _settle(page: Page, tab: str, takes: int) -> None:
+    """Let scoring finish, so that it does not slow the next trial."""
+    expect(page.locator(f"#{tab}-deck .deck[data-ready=true] .take")).to_have_count(takes, timeout=60_000)
     expect(page.locator(f"#{tab}-scores tbody tr")).to_have_count(takes - (tab == "compare"), timeout=60_000)
     expect(page.locator(f"#{tab}-scores .pending")).to_have_count(0, timeout=60_000)
-    return seconds
 
 
 def click() -> None:
@@ -122,7 +135,7 @@ def click() -> None:
             forced[layer] = []
             for takes, setting in enumerate(("Open", "Shut", "Mean"), start=3):
                 gates.choose(setting)
-                forced[layer].append(_seconds_until_ready(page, "gates", takes, gates.force))
+                forced[layer].append(_timed(page, "gates", takes, gates.force))
             gates.tab.get_by_role("button", name="Clear", exact=True).last.click()
             expect(gates.deck.locator(".take")).to_have_count(2)
 
@@ -134,15 +147,18 @@ def click() -> None:
             page.locator("#compare-upload input[type=file]").set_input_files(mic)
             page.locator("#compare-far input[type=file]").set_input_files(far)
             expect(page.locator("#compare-deck .clock")).to_contain_text("0:10.0", timeout=60_000)
-            _seconds_until_ready(page, "compare", 2, lambda: None)
+            _settle(page, "compare", 2)
             tick = page.locator("label:visible", has_text="gconv-aec").click
-            plain.append(_seconds_until_ready(page, "compare", 3, tick))
+            plain.append(_timed(page, "compare", 3, tick)["drawn"])
 
-    print(f"From click to a playable take of gconv-aec on 10 s, median of {_TRIALS}")
-    print(f"  Compare tab, a plain run: {statistics.median(plain):.2f} s")
-    for layer, times in forced.items():
-        ratio = statistics.median(times) / statistics.median(plain)
-        print(f"  Gates tab, forcing {layer.lower()}: {statistics.median(times):.2f} s, {ratio:.2f} times that")
+    print(f"From click to a new take of gconv-aec on 10 s, median of {_TRIALS}")
+    print(f"  Compare tab, a plain run, drawn: {statistics.median(plain):.2f} s")
+    for layer, trials in forced.items():
+        for stage in ("playing", "drawn"):
+            seconds = statistics.median(trial[stage] for trial in trials)
+            print(
+                f"  Gates tab, {layer}, {stage}: {seconds:.2f} s, {seconds / statistics.median(plain):.2f} times that"
+            )
 
 
 if __name__ == "__main__":

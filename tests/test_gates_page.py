@@ -70,6 +70,7 @@ def test_from_the_overview_to_a_channel_and_a_forced_take(gates):
     take = inspection.force(Force("decoder.0", "shut", range(16), *times))
     gates.shows(take.system)
     expect(gates.deck.locator(".take[aria-pressed=true] b")).to_have_text(take.system)
+    page.wait_for_function("document.querySelector('#gates-deck .deck').deck.player.position > 0")
     heard = gates.download(gates.deck.locator(".head", has_text=take.system).locator("a"))
     np.testing.assert_allclose(soundfile.read(heard)[0], take.audio, atol=1e-5)
     before, after = (earbench.score(one, clip, "pesq").values["pesq"] for one in (inspection.plain.take, take))

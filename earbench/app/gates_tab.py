@@ -81,10 +81,11 @@ class _Bench:
             setting.capitalize() if len(settings) > 1 else "Off": Force(name or ALL, setting) for setting in settings
         }
 
-    def deck(self, select: str | None = None) -> DeckValue:
+    def deck(self, play: str | None = None) -> DeckValue:
+        """`play` names a take to start playing."""
         clip = replace(self.inspection.clip, notes=(*self.inspection.clip.notes, *self.inspection.notes))
         lanes = gate_lanes(self.inspection, self.forced, self.view)
-        return deck_value(clip, lanes, audio_height=_AUDIO_HEIGHT) | {"select": select}
+        return deck_value(clip, lanes, audio_height=_AUDIO_HEIGHT) | {"play": play}
 
 
 @dataclass
