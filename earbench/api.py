@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,22 @@ from earbench.lab.systems import add_system, find_system, list_systems, run_syst
 from earbench.metrics.base import Subject
 from earbench.metrics.catalogue import Scores, measure, metrics_for, metrics_named
 
-__all__ = ["InputError", "add_system", "evaluate", "load_clip", "run", "save", "score", "serve", "systems", "train"]
+if TYPE_CHECKING:
+    from earbench.lab.gates import Inspection
+
+__all__ = [
+    "InputError",
+    "add_system",
+    "evaluate",
+    "gates",
+    "load_clip",
+    "run",
+    "save",
+    "score",
+    "serve",
+    "systems",
+    "train",
+]
 
 File = str | PathLike[str]
 Audio = File | NDArray[np.floating]  # an array is mono, at 16 kHz, with full scale at 1
@@ -80,6 +95,14 @@ def evaluate(
         open_set(str(test_set)), _names(systems), None if metrics is None else metrics_named(_names(metrics)), task
     )
     return summary(run_with_bar(evaluation, scheduler), baseline)
+
+
+def gates(system: str, clip: Clip | Audio, modules: Iterable[str] = ()) -> "Inspection":
+    """Record a model's gates on a clip. `modules` names further modules to show."""
+    from earbench.lab.gates import Inspection
+
+    clip = clip if isinstance(clip, Clip) else load_clip(clip)
+    return Inspection(find_system(system, None if clip.far is None else "echo"), clip, tuple(modules))
 
 
 def save(take: Take, path: File) -> None:

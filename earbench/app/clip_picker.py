@@ -46,9 +46,10 @@ def _file(label: str, elem_id: str) -> gr.File:
 class ClipPicker:
     """Create it where the controls belong. A handler takes `controls` as its inputs and passes them to `clip`."""
 
-    def __init__(self, prefix: str) -> None:
+    def __init__(self, prefix: str, first_task: Task = "enhance") -> None:
+        self._first_task = first_task
         self._shown_when: dict[gr.Column, Callable[[Task, str], bool]] = {}
-        self.task = gr.Radio(TASK_NAMES, value="enhance", label="Task", elem_classes="segments")
+        self.task = gr.Radio(TASK_NAMES, value=first_task, label="Task", elem_classes="segments")
         self._source = gr.Radio(_SOURCES, value="Bundled", label="Clip", elem_classes="segments")
 
         self._bundled = {}
@@ -105,7 +106,7 @@ class ClipPicker:
 
     def section(self, shown_when: Callable[[Task, str], bool]) -> gr.Column:
         """A column that shows only for some tasks and sources. Call `connect` after the last one."""
-        column = gr.Column(visible=shown_when("enhance", "Bundled"), elem_classes="section")
+        column = gr.Column(visible=shown_when(self._first_task, "Bundled"), elem_classes="section")
         self._shown_when[column] = shown_when
         return column
 

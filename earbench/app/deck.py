@@ -97,10 +97,13 @@ def _track(lane: AudioLane, clip: Clip, input_level: float) -> dict[str, Any]:
     }
 
 
-def deck_value(clip: Clip, lanes: Sequence[Lane], problems: Sequence[str] = ()) -> DeckValue:
+def deck_value(
+    clip: Clip, lanes: Sequence[Lane], problems: Sequence[str] = (), audio_height: int = _STACK_HEIGHT
+) -> DeckValue:
+    """The spectrograms share `audio_height` pixels."""
     heard = [lane for lane in lanes if isinstance(lane, AudioLane)]
-    audio_height = int(np.clip(_STACK_HEIGHT // len(heard), *_AUDIO_HEIGHTS))
-    heights = [audio_height if isinstance(lane, AudioLane) else lane.height for lane in lanes]
+    each = int(np.clip(audio_height // len(heard), *_AUDIO_HEIGHTS))
+    heights = [each if isinstance(lane, AudioLane) else lane.height for lane in lanes]
     input_level = active_level_db(clip.input)
     return {
         "input": publish(clip.input),

@@ -16,7 +16,7 @@ from earbench.metrics.echo import erle_over_time
 Plotly = dict[str, Any]  # plain dicts, since validating graph objects costs more than drawing them
 
 LINE_COLOURS = ("#0d9488", "#ea8a1b", "#8b5cf6", "#e0527f", "#3b82f6", "#84a816", "#a1745a", "#06b6d4")
-_TALK: dict[Talk, tuple[str, str]] = {
+TALK_STYLES: dict[Talk, tuple[str, str]] = {
     "far": ("far end", "#3b6fb6"),
     "both": ("both", "#8b5cb6"),
     "near": ("near end", "#2a8f78"),
@@ -62,7 +62,7 @@ def talk_lane(spans: Sequence[Span]) -> PlotLane:
             "textfont": {"color": "#fff", "size": 11},
             "hovertemplate": f"{name}<extra></extra>",
         }
-        for talk, (name, colour) in _TALK.items()
+        for talk, (name, colour) in TALK_STYLES.items()
     ]
     return PlotLane("Who talks", "", 22, traces, {"range": [-0.5, 0.5], "visible": False})
 

@@ -29,7 +29,7 @@ def _heading(column: Column) -> str:
     return f'<th scope="col" title="{better} is better">{words}<small>{column.unit} {arrow}</small></th>'
 
 
-def _change(column: Column, value: float, before: float | None) -> str:
+def change_html(column: Column, value: float, before: float | None) -> str:
     if before is None:
         return ""
     change = round(value - before, column.digits)
@@ -47,9 +47,8 @@ def _cell(column: Column, scores: Scores, before: float | None, best: float | No
     value = scores.values[key]
     text = f"{value:.{column.digits}f}".replace("-", "−")
     number = f"<b>{text}</b>" if value == best else f"<span>{text}</span>"
-    return (
-        f'<td data-metric="{key}">{number}{footnotes.mark(scores.notes.get(key))}{_change(column, value, before)}</td>'
-    )
+    note = footnotes.mark(scores.notes.get(key))
+    return f'<td data-metric="{key}">{number}{note}{change_html(column, value, before)}</td>'
 
 
 def _best(column: Column, comparison: Comparison, table: Mapping[str, Scores]) -> float | None:
@@ -59,12 +58,13 @@ def _best(column: Column, comparison: Comparison, table: Mapping[str, Scores]) -
     return (max if column.higher_is_better else min)(values) if len(values) > 1 else None
 
 
-def score_table(comparison: Comparison, table: Mapping[str, Scores]) -> str:
+def score_table(comparison: Comparison, table: Mapping[str, Scores], baseline: str = INPUT) -> str:
+    """Changes are given against the row `baseline`."""
     columns, footnotes = columns_of(comparison.metrics), _Footnotes()
     best = {column.key: _best(column, comparison, table) for column in columns}
 
     def scored(name: str) -> str:
-        before = {} if name == INPUT else table[INPUT].values
+        before = {} if name in (INPUT, baseline) else table[baseline].values
         delay = table[name].delay_ms
         if name in comparison.takes and comparison.takes[name].delay_ms:
             delay = (delay or 0) + comparison.takes[name].delay_ms
@@ -73,6 +73,7 @@ def score_table(comparison: Comparison, table: Mapping[str, Scores]) -> str:
 
     costs = ("Parameters", "MAC/s", "Latency", "Real-time<br>factor")
     label = "Microphone" if comparison.task == "echo" else "Input"
+    origin = f"the {label.lower()}" if baseline == INPUT else escape(baseline)
     rows = [
         f'<tr data-system="{INPUT}"><th scope="row">{label}</th>{scored(INPUT)}<td colspan="{len(costs)}"></td></tr>'
     ]
@@ -96,5 +97,5 @@ def score_table(comparison: Comparison, table: Mapping[str, Scores]) -> str:
     return (
         f'<div class="scores"><div class="scroll"><table><thead><tr><td></td>{headings}</tr></thead>'
         f"<tbody>{''.join(rows)}</tbody></table></div><ul>{footnotes.html()}"
-        f"<li>Arrows point the better way. Small figures are the change from the {label.lower()}.{hint}</li></ul></div>"
+        f"<li>Arrows point the better way. Small figures are the change from {origin}.{hint}</li></ul></div>"
     )

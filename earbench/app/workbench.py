@@ -11,6 +11,7 @@ from earbench.app import media, study_routes
 from earbench.app.clip_picker import MAX_UPLOAD_BYTES
 from earbench.app.compare_tab import CompareTab, warm_up
 from earbench.app.evaluate_tab import EvaluateTab
+from earbench.app.gates_tab import gates_tab
 from earbench.app.results_tab import results_tab
 from earbench.app.studies_tab import studies_tab
 
@@ -19,6 +20,7 @@ _HEAD = """
 <link rel="stylesheet" href="static/earbench/workbench.css">
 <link rel="stylesheet" href="static/earbench/deck.css">
 <link rel="stylesheet" href="static/earbench/evaluation.css">
+<link rel="stylesheet" href="static/earbench/gates.css">
 <link rel="stylesheet" href="static/earbench/studies.css">
 <script src="static/earbench/raw-microphone.js"></script>
 """
@@ -64,6 +66,8 @@ def create_workbench(uploads: Path) -> FastAPI:
         with gr.Tabs(elem_id="tabs") as tabs:
             with gr.Tab("Compare", id="compare"):
                 compare = CompareTab(page)
+            with gr.Tab("Gates") as tab:
+                gates_tab(tab)
             with gr.Tab("Evaluate") as tab:
                 EvaluateTab(tab, tabs, compare, uploads)
             with gr.Tab("Studies") as tab:

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from earbench.audio.errors import InputError
-from earbench.cli import evaluate, run, score, serve, study, systems, train
+from earbench.cli import evaluate, gates, run, score, serve, study, systems, train
 
 # Each module has `declare(parser)` and `execute(arguments)`, and its docstring is its help.
 COMMANDS = {
@@ -18,8 +18,9 @@ COMMANDS = {
     "run": run,
     "score": score,
     "evaluate": evaluate,
-    "train": train,
+    "gates": gates,
     "study": study,
+    "train": train,
 }
 
 

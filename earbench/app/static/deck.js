@@ -110,8 +110,16 @@ export class Deck {
     this.#part(".unzoom").hidden = !(sameClip && this.#timeline.zoom);
     this.#showNotes(value.problems, value.notes);
     this.#showView();
+    if (value.play) await this.#listenTo(value.play); // first, since drawing large plots holds up the page
+    if (this.#value !== value) return;
     await Promise.all([this.#sound(), this.#timeline.show(value.figure, value.seconds, this.#pictures(), sameClip)]);
     if (this.#value === value) this.#root.dataset.ready = "true";
+  }
+
+  // [start, stop] in seconds of the loop, or else of the zoom; null if there is neither.
+  get stretch() {
+    const loop = this.player?.loop;
+    return loop ? [loop.start, loop.stop] : this.#timeline.zoom;
   }
 
   #part(selector) {
