@@ -126,7 +126,7 @@ class EvaluateTab:
             with gr.Row(elem_classes="actions"):
                 self._exports = {suffix: gr.Button(f"Export {title}", size="md") for title, suffix in _EXPORTS.items()}
                 self._make_study = gr.Button("Make a listening study", size="md")
-                self._exported = gr.DownloadButton(visible="hidden")
+                self._exported = gr.DownloadButton(elem_id="evaluate-exported")  # hidden by the style sheet
             self._study = html(elem_id="evaluate-study")
             with gr.Row(elem_classes="controls"):
                 self._metric, self._system, self._baseline = (
@@ -160,14 +160,14 @@ class EvaluateTab:
         self._start.click(
             self._evaluate,
             {*plan_inputs, *self._systems.values(), *self._metrics.values(), self._visit},
-            {*shown, *menus, self._results, self._study, self._start, self._cancel},
+            [*shown, *menus, self._results, self._study, self._start, self._cancel],
             concurrency_limit=4,
             **QUIET,
         )
         self._cancel.click(lambda visit: visit.cancel and visit.cancel.set(), self._visit, None, queue=False, **QUIET)
         chosen = {*menus, self._visit}
         gr.on([menu.input for menu in menus], self._redraw, chosen, shown, trigger_mode="always_last", **QUIET)
-        self._details.click(self._open, chosen | self._compare.controls, {self._tabs, *self._compare.controls}, **QUIET)
+        self._details.click(self._open, chosen | self._compare.controls, [self._tabs, *self._compare.controls], **QUIET)
         self._make_study.click(
             self._listen, chosen, self._study, show_progress_on=self._overview, api_visibility="private"
         )

@@ -77,10 +77,10 @@ def cost_figure(board: Leaderboard, column: Column) -> Any:
         template="none",
         title={"text": "<b>Quality against cost</b>", "x": 0.015, "font": {"size": 14}},
         height=320,
-        margin={"l": 70, "r": 130, "t": 50, "b": 50},
+        margin={"l": 70, "r": 130, "t": 50, "b": 64},
         font={"family": "Inter, system-ui, sans-serif", "size": 12},
         paper_bgcolor="rgba(0,0,0,0)",
         plot_bgcolor="rgba(0,0,0,0)",
-        xaxis={"type": "log", "dtick": "D2", "title": "Real-time factor on one thread (lower is cheaper)"},
+        xaxis={"rangemode": "tozero", "zeroline": False, "title": "Real-time factor on one thread (lower is cheaper)"},
         yaxis={"title": f"{column.label} {'↑' if column.higher_is_better else '↓'}", "zeroline": False},
     )

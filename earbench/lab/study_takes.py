@@ -9,8 +9,8 @@ from earbench.audio.errors import InputError
 from earbench.audio.types import SAMPLE_RATE, Clip, Recording, Signal, SystemInfo, Task
 from earbench.lab.compare import INPUT, cached_take
 from earbench.lab.leaderboard import Leaderboard
-from earbench.listening.creation import MAX_SIGNALS, Cast, create_study
-from earbench.listening.methods import method_named
+from earbench.listening.creation import Cast, create_study
+from earbench.listening.methods import MAX_SIGNALS, method_named
 from earbench.listening.preparation import Material, Report
 from earbench.listening.study import Study, check_new_name, list_studies
 from earbench.metrics.base import Column
