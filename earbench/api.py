@@ -8,30 +8,17 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from earbench.audio.errors import InputError
+from earbench.audio.errors import InputError as InputError
 from earbench.audio.files import as_signal, write_wav
 from earbench.audio.types import Clip, SystemInfo, Take, Talk, Task
 from earbench.evalsets import clips
-from earbench.lab.systems import add_system, find_system, list_systems, run_system
+from earbench.lab.systems import add_system as add_system
+from earbench.lab.systems import find_system, list_systems, run_system
 from earbench.metrics.base import Subject
 from earbench.metrics.catalogue import Scores, measure, metrics_for, metrics_named
 
 if TYPE_CHECKING:
     from earbench.lab.gates import Inspection
-
-__all__ = [
-    "InputError",
-    "add_system",
-    "evaluate",
-    "gates",
-    "load_clip",
-    "run",
-    "save",
-    "score",
-    "serve",
-    "systems",
-    "train",
-]
 
 File = str | PathLike[str]
 Audio = File | NDArray[np.floating]  # an array is mono, at 16 kHz, with full scale at 1

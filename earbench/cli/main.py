@@ -1,6 +1,7 @@
 """The `earbench` command. Each sub-command imports what it needs only when it runs."""
 
 import argparse
+import io
 import logging
 import os
 import signal
@@ -49,6 +50,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         os.environ.setdefault("OMP_NUM_THREADS", "1")
     # Unwind on a polite kill too, so that temporary files and child processes are cleaned up.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a file's name may be beyond the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("earbench")
     log.handlers, log.propagate = [logging.StreamHandler()], False
     log.setLevel(logging.INFO)

@@ -7,6 +7,7 @@ from earbench.audio.errors import InputError
 from earbench.audio.types import TALKS, Talk
 from earbench.evalsets.clips import talk_named
 from earbench.evalsets.entries import FileEntry
+from earbench.evalsets.spelling import number_in, spelling_key
 from earbench.evalsets.tables import column_key, read_table
 
 _HEADINGS = {
@@ -28,12 +29,13 @@ def _columns(header: list[str]) -> dict[str, int]:
 
 
 def _tag(text: str) -> str:
-    """So that 5, 5.0 and 5,0 are one value."""
-    return f"{float(text.replace(',', '.')):g}" if re.fullmatch(r"[+-]?\d{1,4}[.,]\d{1,2}", text) else text
+    """So that 5, 5.0 and 5,0 are one value. 1,000 and 007 stay as they are."""
+    number = None if re.search(r",\d{3}|^0\d", text) else number_in(text)
+    return text if number is None else f"{number:.15g}"
 
 
 def _talk(text: str, where: str) -> Talk | None:
-    talk = next((talk for talk in TALKS if talk == text.lower()), None) or talk_named(text)
+    talk = next((talk for talk in TALKS if talk == spelling_key(text)), None) or talk_named(text)
     if text and not talk:
         raise InputError(f"{where}: talk must be far, near or both, not '{text}'")
     return talk
@@ -66,7 +68,7 @@ def manifest_entries(file: Path) -> list[FileEntry]:
         if name in entries:
             raise InputError(f"{where}: {name} is listed twice")
         values = {tag: _tag(row[place]) for tag, place in tags.items() if row[place]}
-        values = {tag: spellings.setdefault((tag, value.casefold()), value) for tag, value in values.items()}
+        values = {tag: spellings.setdefault((tag, spelling_key(value)), value) for tag, value in values.items()}
         talk = _talk(cells.get("talk", ""), where)
         values |= {"talk": talk} if talk else {}
         entries[name] = FileEntry(

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
+from earbench.evalsets.spelling import number_in, spelling_key
 from earbench.listening.ballots import Ballots, read_ballots
 from earbench.listening.methods import Scale
 from earbench.listening.screening import Verdict, screen
-from earbench.listening.spelling import number_in, spelling_key
 from earbench.listening.study import Study
 from earbench.stats.agreement import krippendorff_alpha
 from earbench.stats.clustered import ClusteredEstimate, ClusteredMeans, Shortfall, clustered_mean

@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from earbench.audio.errors import InputError
+from earbench.evalsets.spelling import number_in, spelling_key
 from earbench.evalsets.tables import column_key, read_table
 from earbench.listening.methods import MAX_SYSTEMS, METHODS, Method, method_named
-from earbench.listening.spelling import number_in, spelling_key
 
 MAX_VOTES = 3_000_000
 REQUIRED = ("listener", "system", "clip", "score")
