@@ -30,7 +30,7 @@ def test_two_folders_are_decided_between_and_the_worst_clip_opens_in_compare(pag
     page.locator("#evaluate-outputs input[type=file]").set_input_files(
         shutil.make_archive(tmp_path / "better", "zip", tmp_path / "better")
     )
-    expect(page.locator("#evaluate-outputs")).to_contain_text("KB")
+    expect(page.locator("#evaluate-outputs")).to_contain_text("MB")
     page.get_by_role("button", name="Evaluate", exact=True).last.click()
 
     expect(page.locator("[data-part=leaderboard] tr[data-system] th").first).to_have_text("better")

@@ -28,7 +28,7 @@ TINY = ["--set", "batch=2", "seconds=0.5", "channels=8,8,8", "blocks=1"]
 @pytest.mark.parametrize("speakers", [2, 60])
 def test_validation_shares_no_speaker_with_training(layout, speaker, speakers):
     names = [layout.format(speaker=100 + n, take=take) for n in range(speakers) for take in range(20)]
-    corpus = Corpus({name: np.zeros(10 + int(speaker(name)[-3:])) for name in names})
+    corpus = Corpus({name: np.zeros(300 if speaker(name).endswith("100") else 100) for name in names})
     training, validation = ({speaker(name) for name in part.recordings} for part in corpus.split(corpus.speakers()))
     assert validation
     assert not training & validation

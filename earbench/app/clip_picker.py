@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -144,7 +145,8 @@ class ClipPicker:
             return clip
         if source == "Mix":
             scene, fields = (bundled.EchoScene, self._echo) if task == "echo" else (bundled.NoisyMix, self._noisy)
-            return bundled.render(scene(**{name: values[control] for name, control in fields.items()}))
+            mixed = bundled.render(scene(**{name: values[control] for name, control in fields.items()}))
+            return replace(mixed, reference=None) if task == "vocode" else mixed  # a vocoder should keep the noise
         return self._users_clip(task, source, values)
 
     def _users_clip(self, task: Task, source: str, values: Values) -> Clip:

@@ -14,6 +14,8 @@ from earbench.audio.errors import InputError
 from earbench.audio.types import SAMPLE_RATE, Signal
 
 VALIDATION_SHARE = 0.04
+_DOMINANT_SHARE = 0.6
+_UTTERANCE_SECONDS = 30
 
 
 class Corpus:
@@ -57,15 +59,21 @@ class Corpus:
         """Recordings by speaker, as far as their paths tell.
 
         Takes the coarsest of folder, sub-folder, start of the name (`p232_001`) and file under which
-        no speaker has more than half of the audio. Too coarse a guess still keeps speakers apart.
+        no speaker dominates. Too coarse a guess still keeps speakers apart, so short files, which are
+        single utterances, count as a speaker each only if nothing else divides them.
         """
+        are_utterances = self._ends[-1] / len(self.recordings) < _UTTERANCE_SECONDS * SAMPLE_RATE
+        chosen: dict[str, list[str]] = {}
         for speaker_of in self._groupings():
             groups = defaultdict(list)
             for name in self.recordings:
                 groups[speaker_of(PurePath(name))].append(name)
-            if max(map(self._samples, groups.values())) <= self._ends[-1] / 2:
+            if len(groups) == len(self.recordings) and are_utterances and len(chosen) > 1:
                 break
-        return groups
+            chosen = groups
+            if max(map(self._samples, groups.values())) <= _DOMINANT_SHARE * self._ends[-1]:
+                break
+        return chosen
 
     def _groupings(self) -> Iterator[Callable[[PurePath], str]]:
         for depth in range(1, max(len(PurePath(name).parts) for name in self.recordings)):
