@@ -1,6 +1,7 @@
 """The real server over HTTP: who gets in, and what its media routes give."""
 
 import io
+import socket
 
 import numpy as np
 import psutil
@@ -52,6 +53,14 @@ def test_a_tunnel_or_another_name_needs_the_password(server, headers):
     assert requests.get(f"{server.url}/config", headers=headers | {"Authorization": "Basic é"}).status_code == 401
     assert requests.get(f"{server.url}/config", headers=headers, auth=("me", "sesame")).status_code == 200
     assert requests.get(f"{server.url}/healthz", headers=headers).json() == {"status": "ok"}
+
+
+def test_a_proxy_that_adds_no_header_is_still_noticed(server):
+    as_the_browser_sent_it = {"Origin": "https://bench.example", "Sec-Fetch-Site": "same-origin"}
+    assert requests.post(f"{server.url}/gradio_api/upload", headers=as_the_browser_sent_it).status_code == 401
+    with socket.create_connection(("127.0.0.1", int(server.url.rpartition(":")[2]))) as connection:
+        connection.sendall(b"GET /config HTTP/1.0\r\nHost: 127.0.0.1\r\n\r\n")
+        assert connection.makefile().readline().split()[1] == "401"
 
 
 @pytest.mark.parametrize(("trust", "client"), [(False, "127.0.0.1"), (True, "192.0.2.7")])

@@ -1,5 +1,6 @@
 """The Evaluate tab: a set, some systems, and which of them is better."""
 
+import logging
 import re
 import tempfile
 import threading
@@ -28,6 +29,8 @@ from earbench.lab.own_systems import outputs_source, own_system
 from earbench.lab.study_takes import study_from_evaluation
 from earbench.lab.systems import list_systems
 from earbench.metrics.catalogue import metrics_for, metrics_named, metrics_offered
+
+log = logging.getLogger(__name__)
 
 Updates = dict[Any, Any]
 
@@ -230,7 +233,9 @@ class EvaluateTab:
                         return
                     yield {self._overview: view.progress_status(progress)}
             visit.board = board = finished(evaluation)
-        except (InputError, OSError) as error:
+        except Exception as error:  # whatever it is, the buttons must come back
+            if not isinstance(error, InputError | OSError):
+                log.exception("the evaluation failed")
             yield idle | {self._overview: view.status(str(error), is_error=True)}
             return
         column = board.column()

@@ -32,8 +32,10 @@ def _hostname(authority: str) -> str | None:
 def _is_owner(scope: Scope, headers: Headers) -> bool:
     """The Host header is checked too, since a hostile site can point its own name at 127.0.0.1."""
     client = scope.get("client") or (None,)
-    proxied = any(name.startswith(_PROXY_HEADERS) for name in headers)
-    return is_loopback(client[0]) and is_loopback(_hostname(headers.get("host", ""))) and not proxied
+    # A bare nginx proxy adds no header and rewrites Host, but it speaks HTTP/1.0 and passes Origin on.
+    proxied = any(name.startswith(_PROXY_HEADERS) for name in headers) or scope.get("http_version") == "1.0"
+    names = [headers.get("host", ""), *(origin.partition("://")[2] for origin in headers.getlist("origin"))]
+    return is_loopback(client[0]) and all(is_loopback(_hostname(name)) for name in names) and not proxied
 
 
 def _from_another_site(scope: Scope, headers: Headers) -> bool:
@@ -65,11 +67,11 @@ class Guard:
 
     def _refusal(self, scope: Scope) -> Response | None:
         headers = Headers(scope=scope)
+        if _from_another_site(scope, headers):
+            return PlainTextResponse("Requests from other sites are refused.", 403)
         if not (self._trust_this_computer and _is_owner(scope, headers)) and not self._has_password(headers):
             challenge = {"WWW-Authenticate": 'Basic realm="earbench", charset="UTF-8"'}
             return PlainTextResponse("The workbench needs its password. Any user name will do.", 401, challenge)
-        if _from_another_site(scope, headers):
-            return PlainTextResponse("Requests from other sites are refused.", 403)
         return None
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
