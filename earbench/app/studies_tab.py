@@ -5,11 +5,11 @@ from typing import Any
 
 import gradio as gr
 
-from earbench.app.clip_picker import Values
+from earbench.app.clip_picker import TASK_NAMES, Values
 from earbench.app.study_cards import empty_card, panel, reporting_mistakes, study_card, study_menu
 from earbench.app.systems_picker import QUIET
 from earbench.audio.errors import InputError
-from earbench.audio.types import TASKS, Task
+from earbench.audio.types import Task
 from earbench.evalsets.bundled import BUNDLED, bundled_clip
 from earbench.lab.study_folders import study_from_folder
 from earbench.lab.study_takes import study_from_systems
@@ -44,8 +44,7 @@ class _NewStudy:
             self.name = _line("Name", "my-study", min_width=100)
             self.method = gr.Dropdown(_METHODS, value="mos", label="Method", filterable=False, min_width=100)
         with gr.Column(elem_classes="section") as workbench:
-            tasks = [(task.capitalize(), task) for task in TASKS]
-            self.task = gr.Radio(tasks, value="enhance", label="Task", elem_classes="segments")
+            self.task = gr.Radio(TASK_NAMES, value="enhance", label="Task", elem_classes="segments")
             self.systems = gr.CheckboxGroup(label="Systems", elem_classes="systems")
             self.clips = gr.CheckboxGroup(label="Clips", elem_classes=["systems", "long"])
         with gr.Column(visible=False, elem_classes="section") as files:

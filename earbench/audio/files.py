@@ -12,6 +12,7 @@ import soxr
 from numpy.typing import ArrayLike, NDArray
 
 from earbench.audio.errors import InputError
+from earbench.audio.home import write_whole
 from earbench.audio.types import SAMPLE_RATE, Signal
 from earbench.audio.types import Recording as Recording
 
@@ -140,13 +141,6 @@ def compact_wav_bytes(samples: NDArray[np.float32], rate: int) -> bytes:
 
 
 def write_wav(path: Path, signal: Signal) -> None:
-    """Write under another name first, so that a failure leaves an existing file as it was."""
     if path.suffix.lower() != ".wav":
         raise InputError(f"the output is a WAV file, so {path} must end in .wav")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        partial.write_bytes(wav_bytes(signal))
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole(path, wav_bytes(signal))

@@ -36,11 +36,12 @@ class Recording:
     samples: NDArray[np.float32]  # [frames, channels]
     rate: int
 
-    def signal(self) -> Signal:
+    def signal(self, rate: int = SAMPLE_RATE) -> Signal:
+        """The mean of the channels, at that rate."""
         import soxr  # the training loop uses these types where there is no resampler
 
         mono: Signal = self.samples.mean(axis=1)
-        return mono if self.rate == SAMPLE_RATE else soxr.resample(mono, self.rate, SAMPLE_RATE, "HQ")
+        return mono if self.rate == rate else soxr.resample(mono, self.rate, rate, "HQ")
 
 
 class Span(NamedTuple):

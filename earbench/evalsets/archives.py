@@ -42,9 +42,13 @@ def checked_zip(file: Path, max_bytes: int) -> Iterator[zipfile.ZipFile]:
         raise InputError(f"{file.name} is damaged, or is not the kind of file that its name says") from error
 
 
+def is_zip(path: Path) -> bool:
+    return path.suffix.lower() == ".zip" and path.is_file()
+
+
 def as_folder(path: Path) -> Path:
     """The path itself, unless it is a zip file: then the folder that it is unpacked to, once."""
-    if path.suffix.lower() != ".zip" or not path.is_file():
+    if not is_zip(path):
         return path
     with checked_zip(path, MAX_UNPACKED_BYTES) as archive:
         members = archive.infolist()

@@ -16,9 +16,9 @@ from cachetools import LRUCache, cached
 from earbench.audio.align import advanced, estimate_delay
 from earbench.audio.errors import InputError
 from earbench.audio.files import Recording, check_values, file_hash, read_recording
-from earbench.audio.home import home
+from earbench.audio.home import home, write_whole
 from earbench.audio.types import SAMPLE_RATE, Clip, Signal, SystemInfo, Take, Task, digest, fit_length
-from earbench.evalsets.archives import as_folder
+from earbench.evalsets.archives import as_folder, is_zip
 from earbench.evalsets.folders import Partners
 from earbench.models.own.command import command_words, run_command
 from earbench.models.own.isolation import Isolated, in_one_line
@@ -56,7 +56,7 @@ def own_system(name: str, source: Source, task: Task | None, links: tuple[System
 
 def outputs_source(path: Path) -> Source:
     """Audio only: this is the one kind that the browser may name."""
-    if not (path.is_dir() or (path.is_file() and path.suffix.lower() == ".zip")):
+    if not (path.is_dir() or is_zip(path)):
         raise InputError(f"{path} is not a folder or a zip file")
     return Source("outputs", str(path.resolve()), str(Path.cwd()))
 
@@ -72,9 +72,7 @@ def source_of(text: str) -> Source | None:
         return Source("python", f"{path.resolve()}:{code[2]}", here) if path.is_file() else None
     if path.suffix.lower() == ".onnx" and path.is_file():
         return Source("onnx", str(path.resolve()), here)
-    return (
-        outputs_source(path) if text and (path.is_dir() or (path.suffix.lower() == ".zip" and path.is_file())) else None
-    )
+    return outputs_source(path) if text and (path.is_dir() or is_zip(path)) else None
 
 
 def registry() -> Path:
@@ -83,10 +81,8 @@ def registry() -> Path:
 
 def remember(system: OwnSystem) -> None:
     """One JSON file a system, with the links of a chain written out in full."""
-    registry().mkdir(parents=True, exist_ok=True)
-    partial = registry() / f".{system.name}.partial"
-    partial.write_text(json.dumps({"format": 1, **_record(system)}, indent=1) + "\n", encoding="utf-8")
-    partial.replace(registry() / f"{system.name}.json")
+    text = json.dumps({"format": 1, **_record(system)}, indent=1) + "\n"
+    write_whole(registry() / f"{system.name}.json", text.encode())
 
 
 def _record(system: SystemInfo) -> dict[str, Any]:

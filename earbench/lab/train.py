@@ -17,7 +17,7 @@ from tqdm import tqdm
 
 from earbench.audio.errors import InputError
 from earbench.audio.files import read_signal
-from earbench.audio.home import home
+from earbench.audio.home import home, write_whole
 from earbench.audio.level import is_silent
 from earbench.evalsets.folders import audio_files
 from earbench.lab.systems import check_name, is_taken
@@ -69,9 +69,7 @@ def load_corpus(folder: Path) -> Corpus:
         if not index.exists():
             for outdated in cache.iterdir():
                 outdated.unlink()
-            partial = index.with_suffix(".partial")
-            partial.write_text(json.dumps(_decode_into(samples_file, folder, paths)))
-            partial.replace(index)
+            write_whole(index, json.dumps(_decode_into(samples_file, folder, paths)).encode())
         lengths = json.loads(index.read_text())
         samples = np.asarray(np.memmap(samples_file, np.float16, "r"))
     return Corpus(dict(zip(lengths, np.split(samples, np.cumsum(list(lengths.values()))[:-1]), strict=True)))

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from earbench.audio.errors import InputError
-from earbench.audio.home import home
+from earbench.audio.home import home, write_whole
 from earbench.audio.types import SystemInfo
 
 FORMAT = 1
@@ -40,9 +40,7 @@ def read_card(folder: Path) -> Card:
 
 
 def write_card(folder: Path, card: Card) -> None:
-    partial = folder / f"{CARD}.partial"
-    partial.write_text(json.dumps(card, indent=1, ensure_ascii=False) + "\n", encoding="utf-8")
-    partial.replace(folder / CARD)
+    write_whole(folder / CARD, (json.dumps(card, indent=1, ensure_ascii=False) + "\n").encode())
 
 
 def describe(folder: Path) -> SystemInfo:

@@ -5,11 +5,10 @@ from pathlib import Path
 from typing import Literal
 
 import numpy as np
-import soxr
 from numpy.typing import NDArray
 
 from earbench.audio.files import read_recording
-from earbench.audio.types import SAMPLE_RATE, Clip, fit_length
+from earbench.audio.types import SAMPLE_RATE, Clip, Recording, fit_length
 
 Kind = Literal["outputs", "python", "onnx", "command", "chain"]
 Window = Literal["hann", "root-hann"]
@@ -34,11 +33,7 @@ def _at_rate(signal: NDArray[np.float32], file: Path | None, rate: int) -> NDArr
     """From the file where there is one, so that a 48 kHz model gets all of a 48 kHz recording."""
     if rate == SAMPLE_RATE:
         return signal.copy()  # users' code may write into it
-    if file is None:
-        return soxr.resample(signal, SAMPLE_RATE, rate, "HQ")
-    recording = read_recording(file)
-    mono: NDArray[np.float32] = recording.samples.mean(axis=1)
-    return mono if recording.rate == rate else soxr.resample(mono, recording.rate, rate, "HQ")
+    return (read_recording(file) if file else Recording(signal[:, None], SAMPLE_RATE)).signal(rate)
 
 
 def feed(clip: Clip, rate: int) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
