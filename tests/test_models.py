@@ -16,17 +16,20 @@ from earbench.audio.errors import InputError
 from earbench.audio.level import level_db
 from earbench.audio.types import Clip
 from earbench.evalsets.bundled import EchoScene, NoisyMix, render
-from earbench.lab.systems import find_system, list_systems, load_system
+from earbench.lab.systems import RECOMMENDED, find_system, list_systems, load_system, run_system
 from earbench.models import running
 from earbench.models.cards import SHIPPED, read_card
 from earbench.models.checkpoints import load_checkpoint, macs_per_second, save_checkpoint
+from earbench.models.dual_path import CoreOptions, DualPathBlock
+from earbench.models.linear_echo import BLOCKS, cancel_linear_echo
 from earbench.models.networks import build_network
 from earbench.models.spectra import CausalStft
 from earbench.training.recipes import RECIPES
 from tests.helpers import noisy, speech
 
 SHIPPED_NAMES = {folder.name for folder in SHIPPED.iterdir()}
-SYSTEMS = [info for info in list_systems() if info.kind in ("classical", "oracle") or info.name in SHIPPED_NAMES]
+BUILT_IN = {*SHIPPED_NAMES, "chain-12ms"}
+SYSTEMS = [info for info in list_systems() if info.kind in ("classical", "oracle") or info.name in BUILT_IN]
 
 
 def each(condition=lambda info: True):
@@ -39,17 +42,17 @@ def call(samples):
 
 
 @each(lambda info: info.kind != "oracle")
-@pytest.mark.parametrize("samples", [1, 255, 256, 5003])
-def test_length_is_kept_and_silence_stays_quiet(info, samples):
-    assert earbench.run(info.name, call(samples)).audio.shape == (samples,)
-    silence = np.zeros(samples, np.float32)
-    assert np.abs(earbench.run(info.name, Clip("silence", silence, far=silence)).audio).max() < 1e-3
+def test_length_is_kept_and_silence_stays_quiet(info):
+    for samples in (1, 255, 256, 5003):
+        assert run_system(info, call(samples)).audio.shape == (samples,)
+        silence = np.zeros(samples, np.float32)
+        assert np.abs(run_system(info, Clip("silence", silence, far=silence)).audio).max() < 1e-3
 
 
 @each()
 def test_clean_speech_comes_out_aligned_and_at_its_level(info):
     clean = speech("italian-2", 4)
-    output = earbench.run(info.name, Clip("clean", clean, clean, np.zeros_like(clean))).audio
+    output = run_system(info, Clip("clean", clean, clean, np.zeros_like(clean))).audio
     assert abs(estimate_delay(clean, output)) <= (
         32 if info.task == "vocode" else 1 if info.name == "webrtc-aec3" else 0
     )
@@ -66,15 +69,15 @@ def test_later_input_never_changes_output_from_before_the_stated_latency(info):
     assert not np.allclose(first[cut:], second[cut:], atol=1e-3)
 
 
-@each(lambda info: info.kind == "trained" and info.latency_ms is not None)
-@pytest.mark.parametrize("chunk_hops", [1, 7])
-def test_chunked_equals_offline(info, chunk_hops):
-    network, clip = load_system(info).network, call(20_000)
+@each(lambda info: info.name in SHIPPED_NAMES and info.latency_ms is not None)
+def test_chunked_equals_offline(info):
+    network, clip = load_system(info).network, call(10_000)
     offline = running.run_network(info.task, network, clip, chunk_hops=1000)
-    np.testing.assert_allclose(running.run_network(info.task, network, clip, chunk_hops), offline, atol=2e-5)
+    for chunk_hops in (1, 7):
+        np.testing.assert_allclose(running.run_network(info.task, network, clip, chunk_hops), offline, atol=2e-5)
 
 
-@each(lambda info: info.task == "vocode")
+@each(lambda info: info.task == "vocode" and not info.ablation)
 def test_vocoders_chunks_leave_no_seam(info, monkeypatch):
     clip = Clip("long", speech(seconds=8))
     whole = earbench.run(info.name, clip).audio
@@ -82,17 +85,19 @@ def test_vocoders_chunks_leave_no_seam(info, monkeypatch):
     assert level_db(earbench.run(info.name, clip).audio - whole) < level_db(whole) - 30
 
 
-@each(lambda info: info.kind == "trained")
+@each(lambda info: info.name in RECOMMENDED)
 def test_a_checkpoint_is_identical_after_saving_and_loading(info, tmp_path):
     system = load_system(info)
     save_checkpoint(tmp_path, system.network, {"recipe": read_card(SHIPPED / info.name)["recipe"]})
     assert np.array_equal(load_checkpoint(tmp_path)(call(8000)), system(call(8000)))
 
 
-@each(lambda info: info.kind == "trained")
+@each(lambda info: info.name in SHIPPED_NAMES)
 def test_shipped_cards_tell_of_a_finished_training(info):
     card = read_card(SHIPPED / info.name)
-    assert card["training"]["steps"] == card["recipe"]["steps"] == RECIPES[info.name].steps
+    assert card["training"]["steps"] == card["recipe"]["steps"] >= 1000
+    curve = card["training"]["curve"]
+    assert min(point["validation"] for point in curve) < curve[0]["validation"]
     assert card["credits"]
     assert card["scores"]
 
@@ -140,6 +145,22 @@ def test_denoisers_stand_in_their_expected_order():
 
 def erle_at_the_end(system, mic, far):
     return level_db(mic[-48_000:]) - level_db(earbench.run(system, Clip("", mic, far=far)).audio[-48_000:])
+
+
+@pytest.mark.parametrize("block", BLOCKS)
+def test_the_linear_stage_cancels_as_well_at_every_block_length(block):
+    far = speech("italian-1", 8)
+    mic = noisy(EchoScene("", "", "car", 130, distortion=0).echo_of(far)[0].numpy(), 1e-4)
+    error = cancel_linear_echo(torch.tensor(mic)[None], torch.tensor(far)[None], {}, block=block)[0, 0].numpy()
+    assert level_db(mic[-48_000:]) - level_db(error[-48_000:]) > 20
+
+
+@pytest.mark.parametrize("frames", [2, 4, 6])
+def test_overlapping_blocks_are_put_back_where_they_came_from(frames):
+    block = DualPathBlock(3, 2, CoreOptions(intra="none", inter="none", block_frames=frames))
+    for length in range(1, 9):
+        x = torch.randn(2, length, 3, 2)
+        torch.testing.assert_close(block(x, None), x)
 
 
 @pytest.mark.parametrize("delay_ms", [0, 130, 900])

@@ -8,8 +8,10 @@ import torch
 
 import earbench
 from earbench.models.cards import read_card
-from earbench.training.corpus import Corpus
-from earbench.training.losses import authors_loss
+from earbench.training.corpus import Corpus, Sources
+from earbench.training.losses import authors_loss, leak_db
+from earbench.training.objectives import batches
+from earbench.training.settings import recipe_with
 from tests.helpers import SOUNDS, noisy, speech
 
 FOLDERS = ["--speech", SOUNDS / "speech", "--noise", SOUNDS / "noise", "--rir", SOUNDS / "rooms"]
@@ -81,3 +83,46 @@ def test_every_recipe_trains_on_speech_alone_and_appears_among_the_systems(recip
     name = earbench.train(recipe, SOUNDS / "speech", steps=1, batch=1, seconds=0.25)
     assert name in {info.name for info in earbench.systems()}
     assert earbench.run(name, earbench.load_clip(speech(seconds=1), far=speech(seconds=1))).audio.any()
+
+
+def spectra_of_a_batch(**settings):
+    sources = Sources(Corpus({name: speech(name) for name in ("french-1", "italian-1")}))
+    batch = batches(recipe_with("dpcrn-small", settings), sources, 0, torch.device("cpu"))(5)
+    return np.fft.rfft(np.stack([batch.inputs[:, 0], batch.target], axis=1))[..., 1:-1]
+
+
+def test_phase_rotation_turns_mixture_and_target_by_one_angle():
+    plain, turned = spectra_of_a_batch(), spectra_of_a_batch(phase_rotation=1)
+    turns = (turned * plain.conj()).sum(2) / (np.abs(plain) ** 2).sum(2)
+    np.testing.assert_allclose(np.abs(turns), 1, atol=1e-4)
+    np.testing.assert_allclose(turns[:, 0], turns[:, 1], atol=1e-4)
+    assert np.ptp(np.angle(turns)) > 2
+
+
+def test_band_masking_empties_one_to_three_critical_bands_and_leaves_the_rest():
+    plain, masked = spectra_of_a_batch()[:, 0], spectra_of_a_batch(band_masking=1)[:, 0]
+    is_gone = np.abs(masked) < np.abs(plain) / 2
+    np.testing.assert_allclose(masked, plain * ~is_gone, atol=2e-3)
+    hertz = np.fft.rfftfreq(32_000, 1 / 16_000)[1:-1]
+    barks = 13 * np.arctan(0.00076 * hertz) + 3.5 * np.arctan((hertz / 7500) ** 2)  # Zwicker and Terhardt (1980)
+    widths = is_gone @ np.gradient(barks)
+    assert 0.15 < widths.min() < widths.max() < 3.3
+
+
+def test_only_what_leaks_into_silence_is_charged_as_a_leak():
+    target = torch.cat([torch.ones(1, 2048), torch.zeros(1, 2048)], dim=1)
+    assert leak_db(target, 5 * target) == 0
+    assert leak_db(target, target + 0.1) - leak_db(target, target + 0.01) == pytest.approx(20, abs=0.01)
+
+
+TUNING = {"start_from": "dpcrn-crn.base", "relative_level": True, "steps": 1, "learning_rate": 1e-6}
+
+
+def test_training_can_start_from_a_trained_system(cli):
+    name = earbench.train("dpcrn-small", SOUNDS / "speech", **TUNING)
+    clip = earbench.load_clip(noisy(speech(), 0.03), speech())
+    tuned, shipped = (
+        earbench.score(earbench.run(n, clip), clip, "si_sdr").values["si_sdr"] for n in (name, "dpcrn-crn.base")
+    )
+    assert tuned == pytest.approx(shipped, abs=0.5)
+    assert "do not fit" in cli.error("train", "dpcrn", *FOLDERS, "--set", "start_from=dpcrn-small")

@@ -8,14 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from earbench.audio.errors import InputError
+from earbench.audio.home import write_whole
 from earbench.audio.types import SAMPLE_RATE, Clip, Signal, Task
 from earbench.models.cards import FORMAT, WEIGHTS, Card, read_card, write_card
-from earbench.models.dpcrn import Dpcrn, DpcrnConfig
+from earbench.models.dpcrn import Dpcrn
 from earbench.models.layers import Conv
-from earbench.models.linear_echo import BLOCK
-from earbench.models.networks import Network, build_network
-from earbench.models.running import run_network
-from earbench.models.vocoder import VocoderConfig
+from earbench.models.networks import Network, build_network, stored_config
+from earbench.models.running import causal_form, run_network
 
 
 class TrainedSystem:
@@ -49,10 +48,11 @@ def macs_per_second(task: Task, network: Network) -> int:
 
 
 def latency_ms(task: Task, network: Network) -> float | None:
-    """The window, plus the wait for the adaptive filter's block if there is one. Vocoders are not causal."""
-    if not isinstance(network, Dpcrn):
+    """The window, plus the wait for the adaptive filter's block if there is one. None if it is not causal."""
+    if not (isinstance(network, Dpcrn) and network.config.causal):
         return None
-    return 1000 * (network.hop + (BLOCK if task == "echo" else network.hop)) / SAMPLE_RATE
+    form = causal_form(task, network)
+    return 1000 * (form.block + form.delay) / SAMPLE_RATE
 
 
 def save_checkpoint(folder: Path, network: Network, details: Card) -> None:
@@ -62,8 +62,7 @@ def save_checkpoint(folder: Path, network: Network, details: Card) -> None:
     weights = safetensors.torch.save(
         {name: (value.half() if name in halved else value).contiguous() for name, value in network.state_dict().items()}
     )
-    folder.mkdir(parents=True, exist_ok=True)
-    (folder / WEIGHTS).write_bytes(weights)
+    write_whole(folder / WEIGHTS, weights)
     facts = {
         "format": FORMAT,
         "parameters": sum(weight.numel() for weight in network.parameters()),
@@ -79,10 +78,7 @@ def load_checkpoint(folder: Path) -> TrainedSystem:
     if hashlib.sha256(weights).hexdigest() != card["weights_sha256"]:
         raise InputError(f"{folder / WEIGHTS} is not the file that its card describes")
     task = card["recipe"]["task"]
-    fields: Card = {
-        key: tuple(value) if isinstance(value, list) else value for key, value in card["recipe"]["network"].items()
-    }
     with torch.random.fork_rng(devices=[]):  # the initial weights must not use up the caller's random numbers
-        network = build_network(task, (VocoderConfig if task == "vocode" else DpcrnConfig)(**fields))
+        network = build_network(task, stored_config(task, card["recipe"]["network"]))
     network.load_state_dict(safetensors.torch.load(weights))
     return TrainedSystem(task, network)

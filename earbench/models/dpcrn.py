@@ -4,6 +4,7 @@ It masks the spectrum of its first input signal. As a denoiser it has one input;
 stage of the echo canceller it has four, and gated convolutions.
 """
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -11,14 +12,18 @@ import torch
 from torch import Tensor, nn
 
 from earbench.audio.types import SAMPLE_RATE
-from earbench.models.layers import Conv, GateOptions, GConv, State, TrConv, TrGConv
+from earbench.models.dual_path import CoreOptions, DualPathBlock
+from earbench.models.layers import Conv, GateOptions, GConv, State, TrConv, TrGConv, running_mean
 from earbench.models.spectra import CausalStft, compress, erb_bands
+
+_LEVEL_SECONDS = 0.8  # the time constant of the mean behind `relative_level`
 
 
 @dataclass(frozen=True)
-class DpcrnConfig(GateOptions):
+class DpcrnConfig(GateOptions, CoreOptions):
     window: int = 512  # samples; the hop is half of it
     features: Literal["compressed", "normalised"] = "compressed"
+    relative_level: bool = False  # a further feature: each band's level against its own recent mean
     kept_bins: int = 65  # low bins that are not pooled
     erb_bands: int = 64  # bands that the other bins are pooled to; 0 keeps every bin
     channels: tuple[int, ...] = (16, 32, 32)
@@ -30,6 +35,7 @@ class DpcrnConfig(GateOptions):
     blocks: int = 2
     skips: Literal["add", "concatenate"] = "add"
     mask: Literal["bounded", "complex"] = "bounded"
+    linear_block: int = 256  # samples that a canceller's adaptive filter takes at once
 
 
 class ConvBlock(nn.Module):
@@ -44,49 +50,10 @@ class ConvBlock(nn.Module):
 
     def forward(self, x: Tensor, state: State | None) -> Tensor:
         x = self.norm(self.conv(x, state))
+        if not torch.is_grad_enabled():
+            return torch.prelu(x, self.slope.to(x.dtype))
         # PReLU, spelt out because nn.PReLU's backward pass is four times slower on a CPU.
         return torch.lerp(x.relu(), x, self.slope.to(x.dtype).view(-1, *[1] * (x.dim() - 2)))
-
-
-class IntraPath(nn.Module):
-    """A BiLSTM along the frequencies of each frame. [batch, time, frequency, channels] in and out."""
-
-    def __init__(self, bins: int, channels: int) -> None:
-        super().__init__()
-        self.rnn = nn.LSTM(channels, channels // 2, bidirectional=True, batch_first=True)
-        self.dense = nn.Linear(channels // 2 * 2, channels)
-        self.norm = nn.LayerNorm([bins, channels])  # over one frame only, so that it streams
-
-    def forward(self, x: Tensor) -> Tensor:
-        return self.norm(self.dense(self.rnn(x.flatten(0, 1))[0])).view_as(x)
-
-
-class InterPath(nn.Module):
-    """An LSTM along time for each frequency. [batch, time, frequency, channels] in and out."""
-
-    def __init__(self, bins: int, channels: int) -> None:
-        super().__init__()
-        self.rnn = nn.LSTM(channels, channels)
-        self.dense = nn.Linear(channels, channels)
-        self.norm = nn.LayerNorm([bins, channels])
-
-    def forward(self, x: Tensor, state: State | None) -> Tensor:
-        by_time = x.transpose(0, 1)
-        memory = state[self].unbind() if state and self in state else None
-        hidden, memory = self.rnn(by_time.flatten(1, 2), memory)
-        if state is not None:
-            state[self] = torch.stack(memory)
-        return self.norm(self.dense(hidden).view_as(by_time)).transpose(0, 1)
-
-
-class DualPathBlock(nn.Module):
-    def __init__(self, bins: int, channels: int) -> None:
-        super().__init__()
-        self.intra, self.inter = IntraPath(bins, channels), InterPath(bins, channels)
-
-    def forward(self, x: Tensor, state: State | None) -> Tensor:
-        x = x + self.intra(x)
-        return x + self.inter(x, state)
 
 
 class Dpcrn(nn.Module):
@@ -106,6 +73,9 @@ class Dpcrn(nn.Module):
 
         # See `_features` for what the channels are.
         width = 2 * signals if config.features == "normalised" else 3 * signals
+        if config.relative_level and config.features != "compressed":
+            raise ValueError("relative_level needs compressed features")
+        width += config.relative_level
         self.input_norm = nn.LayerNorm([bins, width]) if config.features == "normalised" else None
         self.mask_channels = outputs = 3 if config.mask == "bounded" else 2
         axes = 1 if config.convolutions == "1d" else 2
@@ -129,7 +99,7 @@ class Dpcrn(nn.Module):
                 up = TrGConv(joined, width, *shape, options=config) if gated else TrConv(joined, width, *shape)
                 self.decoder.insert(0, ConvBlock(up, width, axes))
             width, bins = channels, (bins - 1) // stride + 1
-        self.blocks = nn.ModuleList(DualPathBlock(bins, width) for _ in range(config.blocks))
+        self.blocks = nn.ModuleList(DualPathBlock(bins, width, config) for _ in range(config.blocks))
         self.mask = nn.Identity()  # a forward hook on it reads or replaces the mask
 
     def hertz(self, rows: int) -> Tensor | None:
@@ -144,7 +114,7 @@ class Dpcrn(nn.Module):
         """[batch, signals, samples] in whole hops to [batch, samples], one hop late."""
         with torch.autocast(signals.device.type, enabled=False):
             spectra = self.stft.analyse(signals, state)
-            x = self._features(spectra)
+            x = self._features(spectra, state)
         folded = self.config.convolutions == "1d"
         if folded:
             x = x.mT.flatten(1, 2)
@@ -164,7 +134,7 @@ class Dpcrn(nn.Module):
         with torch.autocast(x.device.type, enabled=False):
             return self.stft.synthesise(spectra[:, :1] * self.mask(self._mask(x.float())), state)[:, 0]
 
-    def _features(self, spectra: Tensor) -> Tensor:
+    def _features(self, spectra: Tensor, state: State | None) -> Tensor:
         """Complex [batch, signals, time, bins] to [batch, channels, time, bands], channels last in memory."""
         if self.input_norm is None:
             magnitude, real, imaginary = compress(spectra)
@@ -175,7 +145,12 @@ class Dpcrn(nn.Module):
             x = torch.cat([magnitude, real[:, :1], imaginary[:, :1], in_phase, quadrature], dim=1)
         else:
             x = torch.cat([spectra.real, spectra.imag], dim=1)
-        x = (x if self.pool is None else x @ self.pool).permute(0, 2, 3, 1).contiguous()
+        x = x if self.pool is None else x @ self.pool
+        if self.config.relative_level:
+            level = x[:, :1].log()
+            memory = math.exp(-self.hop / (_LEVEL_SECONDS * SAMPLE_RATE))
+            x = torch.cat([x, level - running_mean((self, "level"), level, memory, state)], dim=1)
+        x = x.permute(0, 2, 3, 1).contiguous()
         return (x if self.input_norm is None else self.input_norm(x)).permute(0, 3, 1, 2)
 
     def _mask(self, x: Tensor) -> Tensor:

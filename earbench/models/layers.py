@@ -41,6 +41,18 @@ def with_history(owner: object, x: Tensor, frames: int, state: State | None) -> 
     return joined
 
 
+def running_mean(owner: object, x: Tensor, memory: float, state: State | None) -> Tensor:
+    """Along time in a 2-D tensor, each step counting `memory` times as much as the next. It starts at the first step."""
+    lags = torch.arange(x.shape[2], device=x.device)[:, None] - torch.arange(x.shape[2], device=x.device)
+    weights = torch.where(lags >= 0, memory ** lags.clamp(min=0), 0)
+    sums = weights @ nn.functional.pad(x, (0, 1), value=1.0)  # the last column sums the weights themselves
+    if state is not None:
+        if owner in state:
+            sums = sums + memory * weights[:, :1] * state[owner]
+        state[owner] = sums[:, :, -1:].clone()
+    return sums[..., :-1] / sums[..., -1:]
+
+
 class Conv(nn.Module):
     """A convolution that keeps the number of time steps. Causal ones see no later step.
 

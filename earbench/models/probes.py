@@ -18,7 +18,8 @@ from torch import Tensor, nn
 
 from earbench.audio.errors import InputError
 from earbench.audio.types import System
-from earbench.models.dpcrn import Dpcrn, InterPath, IntraPath
+from earbench.models.dpcrn import Dpcrn
+from earbench.models.dual_path import CorePath
 from earbench.models.layers import GConv
 from earbench.models.networks import Network
 from earbench.models.running import Excerpt, current_excerpt
@@ -69,7 +70,7 @@ def find_sites(network: nn.Module, names: Sequence[str] = ()) -> list[Site]:
             sites[name.removesuffix(".conv") if isinstance(network, Network) else name] = "gate", module
         elif isinstance(module, nn.GLU | nn.Sigmoid):
             sites[name] = "gate", module
-        elif isinstance(module, IntraPath | InterPath):
+        elif isinstance(module, CorePath):
             sites[name] = "path", module
         elif module in masks:
             sites[name] = "mask", module

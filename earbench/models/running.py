@@ -13,10 +13,11 @@ from earbench.audio.mel import MEL_HOP
 from earbench.audio.types import Clip, Signal, Task, fit_length
 from earbench.models.dpcrn import Dpcrn
 from earbench.models.layers import State
-from earbench.models.linear_echo import BLOCK, cancel_linear_echo
+from earbench.models.linear_echo import cancel_linear_echo
 from earbench.models.networks import Network
 
 CHUNK_HOPS = 256  # about 4 s: activations of that size stay in the processor's cache
+_WHOLE_CHUNK_HOPS = 2048  # about 33 s: what a network that looks ahead sees at once
 _VOCODER_CHUNK = 2048 * MEL_HOP
 # Each of Griffin-Lim's 32 steps spreads a change by one window, 4 hops at most.
 _VOCODER_CONTEXT = 160 * MEL_HOP
@@ -83,13 +84,26 @@ def call_signals(clip: Clip) -> list[Signal]:
     return [clip.input, clip.far]
 
 
+class CausalForm(NamedTuple):
+    step: Step
+    block: int  # it takes whole blocks of this many samples
+    delay: int  # samples by which its output runs late
+
+
+def causal_form(task: Task, network: Dpcrn) -> CausalForm:
+    if task == "enhance":
+        return CausalForm(network, network.hop, network.hop)
+    block = network.config.linear_block
+
+    def cancel(call: Tensor, state: State) -> Tensor:
+        return network(cancel_linear_echo(call[:, 0], call[:, 1], state, block=block), state)
+
+    return CausalForm(cancel, block, network.hop)
+
+
 def run_network(task: Task, network: Network, clip: Clip, chunk_hops: int = CHUNK_HOPS) -> Signal:
     if not isinstance(network, Dpcrn):
         return run_with_context(network, clip.input)
-    if task == "enhance":
-        return run_causal(network, [clip.input], network.hop, network.hop, chunk_hops)
-
-    def cancel(call: Tensor, state: State) -> Tensor:
-        return network(cancel_linear_echo(call[:, 0], call[:, 1], state), state)
-
-    return run_causal(cancel, call_signals(clip), BLOCK, network.hop, chunk_hops)
+    step, block, delay = causal_form(task, network)
+    signals = call_signals(clip) if task == "echo" else [clip.input]
+    return run_causal(step, signals, block, delay, chunk_hops if network.config.causal else _WHOLE_CHUNK_HOPS)

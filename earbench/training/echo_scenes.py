@@ -98,8 +98,8 @@ class EchoPool:
     long, and each pool of them serves several steps.
     """
 
-    def __init__(self, sources: Sources, seed: int, batch: int, samples: int, device: torch.device) -> None:
-        self._sources, self._seed, self._batch, self._device = sources, seed, batch, device
+    def __init__(self, sources: Sources, seed: int, batch: int, samples: int, block: int, device: torch.device) -> None:
+        self._sources, self._seed, self._batch, self._block, self._device = sources, seed, batch, block, device
         self._samples = min(samples, SCENE_SAMPLES)
         self._steps_a_pool = max(_GROUPS * _GROUP * SCENE_SAMPLES * _REUSE // (batch * self._samples), 1)
         self._number = -1
@@ -110,7 +110,8 @@ class EchoPool:
         if index not in self._groups:
             mixer = Mixer(self._sources, (self._seed, self._number, index, 1), _GROUP, SCENE_SAMPLES, self._device)
             mic, far, near = scenes(mixer)
-            self._groups[index] = torch.cat([cancel_linear_echo(mic, far, {}), near[:, None]], dim=1)
+            heard = cancel_linear_echo(mic, far, {}, block=self._block)
+            self._groups[index] = torch.cat([heard, near[:, None]], dim=1)
         return self._groups[index]
 
     def draw(self, step: int) -> tuple[Tensor, Tensor]:

@@ -3,7 +3,7 @@
 import copy
 import time
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from earbench.audio.errors import InputError
 from earbench.models.layers import warm_up_gates
-from earbench.models.networks import Network, build_network
+from earbench.models.networks import Network, build_network, take_weights
 from earbench.training.corpus import Sources
 from earbench.training.discriminator import Adversary
 from earbench.training.objectives import batches, loss_of, training_loss
@@ -21,7 +21,7 @@ from earbench.training.recipes import Recipe
 
 SAVE_EVERY_SECONDS = 20.0
 _VALIDATIONS = 20
-_VALIDATION_BATCHES = 24
+_VALIDATION_BATCHES = (4, 24)  # one for each 200 steps, so that validating stays a few per cent of a run
 _VALIDATION_SEED = 2**31  # the same examples for every recipe and seed
 
 
@@ -47,10 +47,13 @@ def fit(
     resume_file: Path,
     device: torch.device,
     report: Callable[[Progress], None] = lambda progress: None,
+    start: Network | None = None,
 ) -> tuple[Network, Progress]:
-    """Train, continuing from `resume_file` if it exists. Returns the network that validated best."""
+    """Train, continuing from `resume_file` if it exists, or else from `start`. Returns the best-validated network."""
     torch.manual_seed(recipe.seed)
     network = build_network(recipe.task, recipe.network).to(device)
+    if start:
+        take_weights(network, start)
     optimiser, progress = Optimiser(network, recipe), Progress()
     adversary = Adversary(recipe, device) if recipe.adversarial_weight else None
     best: dict[str, Tensor] = {}
@@ -64,9 +67,11 @@ def fit(
 
     training, validation = sources.split()
     batch_at = batches(recipe, training, recipe.seed, device)
-    held_out = list(
-        map(batches(recipe, validation, _VALIDATION_SEED, device), range(min(_VALIDATION_BATCHES, recipe.steps)))
-    )
+    fewest, most = _VALIDATION_BATCHES
+    count = min(max(recipe.steps // 200, fewest), most)
+    # Whatever is added in training, all variants are validated on the same kind of example.
+    plain = replace(recipe, babble=Recipe.babble, phase_rotation=0.0, band_masking=0.0)
+    held_out = list(map(batches(plain, validation, _VALIDATION_SEED, device), range(count)))
     bfloat16 = _has_bfloat16(device)
     clock = time.process_time if device.type == "cpu" else time.monotonic
     saved_at = time.monotonic()

@@ -1,4 +1,4 @@
-"""Training losses. Signals are [batch, samples]; none of the losses is shaped after a reported metric."""
+"""Training losses. Signals are [batch, samples]; none of the losses is shaped after PESQ."""
 
 import torch
 from torch import Tensor
@@ -16,12 +16,20 @@ def _spectra(signal: Tensor) -> Tensor:
     return CausalStft(_ANALYSIS).to(signal.device).analyse(signal[:, None])
 
 
-def compressed_loss(target: Tensor, estimate: Tensor) -> Tensor:
+def compressed_loss(target: Tensor, estimate: Tensor, phase_share: float, snr_weight: float) -> Tensor:
     """Error of the compressed spectrum, with and without phase, less a little of the SNR."""
     wanted, made = compress(_spectra(target)), compress(_spectra(estimate))
     magnitude, real, imaginary = (torch.nn.functional.mse_loss(b, a) for a, b in zip(wanted, made, strict=True))
     # The floor, 40 dB under the usual level, keeps the SNR finite where the target is silence.
-    return 70 * magnitude + 30 * (real + imaginary) - 0.1 * snr_db(target, estimate, floor=2.5e-7).mean()
+    snr = snr_db(target, estimate, floor=2.5e-7).mean()
+    return 100 * (1 - phase_share) * magnitude + 100 * phase_share * (real + imaginary) - snr_weight * snr
+
+
+def leak_db(target: Tensor, estimate: Tensor) -> Tensor:
+    """The estimate's level where the target is digital silence, in dB over a floor 65 dB under the usual level."""
+    wanted, made = (signal.unfold(1, _ANALYSIS, _ANALYSIS).square().mean(2) for signal in (target, estimate))
+    silent = wanted == 0
+    return 10 * (1 + (made * silent).mean(1) / 8e-10).log10().mean()
 
 
 def authors_loss(target: Tensor, estimate: Tensor, weight: float) -> Tensor:

@@ -9,6 +9,12 @@ from earbench.evalsets import simulate
 from earbench.training.corpus import Corpus, Sources
 
 ROOM_SAMPLES = SAMPLE_RATE // 2
+BABBLE_SHARE = 0.17
+# Zwicker (1961), in Hz.
+_CRITICAL_BAND_EDGES = (
+    *(100, 200, 300, 400, 510, 630, 770, 920, 1080, 1270, 1480),
+    *(1720, 2000, 2320, 2700, 3150, 3700, 4400, 5300, 6400, 7700),
+)
 _SPEED_STEPS = 20  # speeds are twentieths, which keeps the FFT lengths fast
 
 
@@ -52,7 +58,7 @@ class Mixer:
     def speech(self, decibels: float = 5) -> Tensor:
         return self._varied(self.sources.speech, (18, 20, 20, 20, 21, 22, 24), decibels)
 
-    def noise(self) -> Tensor:
+    def noise(self, babble_share: float = BABBLE_SHARE) -> Tensor:
         """Recorded noise, babble or coloured noise, often over a quieter second noise, at unit RMS."""
         colour = simulate.coloured(self.white(), self.uniform(-0.5, 2.5))
         colour = simulate.at_level(simulate.filtered(colour, self.equaliser(colour, 10)), 0)
@@ -60,7 +66,7 @@ class Mixer:
             colour if self.sources.noise is None else self._varied(self.sources.noise, (14, 16, 20, 20, 24, 28), 10)
         )
         noise = torch.lerp(recorded, colour, self.chance(0.13))
-        for row in np.flatnonzero(self.rng.random(self.batch) < 0.17):
+        for row in np.flatnonzero(self.rng.random(self.batch) < babble_share):
             talkers = [self.sources.speech.excerpt(self.rng, self.samples) for _ in range(self.rng.integers(4, 12))]
             babble = simulate.at_level(self.tensor(talkers), 0).sum(0)
             babble = simulate.convolve(babble, self.rooms()[0])
@@ -87,10 +93,23 @@ class Mixer:
             signal[chosen] = simulate.at_level(simulate.convolve(signal[chosen], self.rooms()[chosen]), 0)
         return signal
 
-    def noisy_speech(self, snr_db: tuple[float, float]) -> tuple[Tensor, Tensor]:
+    def noisy_speech(self, snr_db: tuple[float, float], babble_share: float = BABBLE_SHARE) -> tuple[Tensor, Tensor]:
         """A mixture, and the speech in it. Reverberation counts as part of the speech."""
         speech = self.sometimes_in_a_room(self.speech(), 0.1)
         nearly_clean = 20 * self.chance(0.04)
-        mixture = speech + simulate.below(self.noise(), speech, self.uniform(*snr_db) + nearly_clean)
+        mixture = speech + simulate.below(self.noise(babble_share), speech, self.uniform(*snr_db) + nearly_clean)
         scale = simulate.gain(self.uniform(-38, -16) - self.chance(0.1) * self.uniform(0, 18)) / simulate.rms(mixture)
         return mixture * scale, speech * scale
+
+    def phase_rotation(self, probability: float) -> Tensor:
+        """A [batch, 1] response that turns every frequency by one random angle."""
+        angle = self.uniform(0, 2 * np.pi) * self.chance(probability)
+        return torch.polar(torch.ones_like(angle), angle)
+
+    def band_masking(self, probability: float) -> Tensor:
+        """A [batch, bins] response without one to three critical bands."""
+        edges = self.tensor(_CRITICAL_BAND_EDGES)
+        band_of_bin = torch.bucketize(simulate.hertz(torch.empty(self.samples, device=self.device)), edges)
+        order = self.tensor(self.rng.random((self.batch, len(edges) + 1)).argsort(1))
+        masked = order < self.tensor(self.rng.integers(1, 4, (self.batch, 1))) * self.chance(probability)
+        return (~masked)[:, band_of_bin].float()

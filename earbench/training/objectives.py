@@ -34,7 +34,12 @@ def batches(recipe: Recipe, sources: Sources, seed: int, device: torch.device) -
     samples = round(recipe.seconds * SAMPLE_RATE / hop) * hop
 
     def noisy(step: int) -> Batch:
-        mixture, speech = Mixer(sources, (seed, step), recipe.batch, samples, device).noisy_speech(recipe.snr_db)
+        mixer = Mixer(sources, (seed, step), recipe.batch, samples, device)
+        mixture, speech = mixer.noisy_speech(recipe.snr_db, recipe.babble)
+        if recipe.phase_rotation or recipe.band_masking:
+            # Mixture and target alike, since a mask cannot bring back what is gone.
+            response = mixer.phase_rotation(recipe.phase_rotation) * mixer.band_masking(recipe.band_masking)
+            mixture, speech = simulate.filtered(mixture, response), simulate.filtered(speech, response)
         return Batch(mixture[:, None], speech)
 
     def clean(step: int) -> Batch:
@@ -45,7 +50,8 @@ def batches(recipe: Recipe, sources: Sources, seed: int, device: torch.device) -
     if recipe.task == "echo":
         from earbench.training.echo_scenes import EchoPool
 
-        pool = EchoPool(sources, seed, recipe.batch, samples, device)
+        assert isinstance(recipe.network, DpcrnConfig)
+        pool = EchoPool(sources, seed, recipe.batch, samples, recipe.network.linear_block, device)
         return lambda step: Batch(*pool.draw(step))
     return noisy if recipe.task == "enhance" else clean
 
@@ -71,7 +77,8 @@ def loss_of(network: nn.Module, batch: Batch, recipe: Recipe, bfloat16: bool, cr
     target, estimate = batch.target[:, : -network.hop] * scale, estimate * scale
     if recipe.loss == "authors":
         return losses.authors_loss(target, estimate, recipe.spectral_weight)
-    return losses.compressed_loss(target, estimate)
+    loss = losses.compressed_loss(target, estimate, recipe.phase_share, recipe.snr_weight)
+    return loss + recipe.silence_weight * losses.leak_db(target, estimate) if recipe.silence_weight else loss
 
 
 def training_loss(

@@ -1,11 +1,14 @@
 """Recipes: all that decides a trained model, except the audio."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from earbench.audio.types import Task
 from earbench.models.dpcrn import DpcrnConfig
+from earbench.models.networks import stored_config, with_tuples
 from earbench.models.vocoder import VocoderConfig
+from earbench.training.mixing import BABBLE_SHARE
 
 
 @dataclass(frozen=True)
@@ -16,16 +19,30 @@ class Recipe:
     network: DpcrnConfig | VocoderConfig
     steps: int
     seed: int = 0
+    start_from: str = ""  # a trained system whose weights are the starting point
     batch: int = 8
     seconds: float = 2.0  # of one example
     learning_rate: float = 8e-3
     weight_decay: float = 0.02
     loss: Literal["compressed", "authors"] = "compressed"  # for masking networks
+    phase_share: float = 0.3  # of the compressed loss's spectral error; the rest is of the magnitude alone
+    snr_weight: float = 0.1  # for each dB, in the compressed loss
     spectral_weight: float = 1.0  # λ in the authors' loss
     snr_db: tuple[float, float] = (-3.0, 22.0)
+    babble: float = BABBLE_SHARE  # this and the next two: the share of a denoiser's examples that get it
+    phase_rotation: float = 0.0
+    band_masking: float = 0.0
+    silence_weight: float = 0.0  # weight, for each dB, of what a canceller lets through while the near end is silent
     gate_loss: float = 0.0  # weight of the gates' mean absolute change from step to step
     gate_warm_up: float = 0.0  # share of the steps over which the gates come in, from wide open
     adversarial_weight: float = 0.0  # above 0, three discriminators judge a direct vocoder's waveform
+
+
+def recipe_on(stored: Mapping[str, Any]) -> Recipe:
+    """The recipe on a checkpoint's card."""
+    fields = with_tuples(stored)
+    fields["network"] = stored_config(stored["task"], stored["network"])
+    return Recipe(**fields)
 
 
 RECIPES = {
@@ -59,6 +76,25 @@ RECIPES = {
             steps=11_000,
             batch=6,
             seconds=2.56,
+        ),
+        Recipe(
+            "gconv-aec-8ms",
+            "echo",
+            "Three-layer gated canceller on an 8 ms window: the first half of chain-12ms",
+            DpcrnConfig(window=128, erb_bands=0, gated=(1, 2, 3), blocks=1, linear_block=64),
+            steps=2_800,
+            batch=4,
+            seconds=1.536,
+            silence_weight=0.02,
+        ),
+        Recipe(
+            "attention-8ms",
+            "enhance",
+            "Convolution-and-attention denoiser on an 8 ms window: the second half of chain-12ms",
+            DpcrnConfig(window=128, erb_bands=0, intra="attention"),
+            steps=2_800,
+            batch=4,
+            seconds=1.024,
         ),
         Recipe(
             "trgconv-vocoder",

@@ -3,6 +3,7 @@
 import difflib
 from collections.abc import Mapping
 from dataclasses import asdict, fields, replace
+from functools import cache
 from typing import Any, get_origin
 
 import torch
@@ -18,12 +19,16 @@ _FIXED = ("task", "network")
 _POSITIVE = ("steps", "batch", "learning_rate")
 _SECONDS = (0.25, 8.0)
 
+_adapter = cache(TypeAdapter[Any])
+
 
 def _parsed(key: str, value: object, kind: Any) -> object:
     if isinstance(value, str) and get_origin(kind) is tuple:
         value = value.strip("()[] ").replace(",", " ").split()
+    elif type(value) is int and get_origin(kind) is tuple:
+        value = (value,)
     try:
-        return TypeAdapter(kind).validate_python(value)
+        return _adapter(kind).validate_python(value)
     except ValidationError as error:
         raise InputError(f"{key} cannot be {value!r}: {error.errors()[0]['msg'].lower()}") from error
 
@@ -44,7 +49,7 @@ def _check_gating(recipe: Recipe) -> None:
         raise InputError(f"gated lists encoder layers, from 1 to {len(config.channels)}")
 
 
-def _check(recipe: Recipe) -> None:
+def check_recipe(recipe: Recipe) -> None:
     _check_gating(recipe)
     for key in _POSITIVE:
         if not 0 < getattr(recipe, key) < float("inf"):
@@ -53,6 +58,15 @@ def _check(recipe: Recipe) -> None:
         raise InputError(f"seconds must be from {_SECONDS[0]:g} to {_SECONDS[1]:g}")
     if min(recipe.seed, recipe.weight_decay) < 0:
         raise InputError("seed and weight_decay cannot be negative")
+    if not (0 <= recipe.phase_share <= 1 and 0 <= recipe.snr_weight < float("inf")):
+        raise InputError("phase_share must be from 0 to 1, and snr_weight 0 or above")
+    for key in ("babble", "phase_rotation", "band_masking"):
+        if not 0 <= getattr(recipe, key) <= 1:
+            raise InputError(f"{key} is a share of the examples, from 0 to 1")
+        if recipe.task != "enhance" and getattr(recipe, key) != getattr(Recipe, key):
+            raise InputError(f"{key} changes only a denoiser's examples")
+    if not 0 <= recipe.silence_weight < float("inf") or (recipe.silence_weight and recipe.task != "echo"):
+        raise InputError("silence_weight is for cancellers, and must be 0 or above")
     if recipe.task == "echo" and recipe.loss == "authors":
         raise InputError("the authors' loss is not defined for a silent target, so it cannot train a canceller")
     try:
@@ -66,7 +80,7 @@ def _check(recipe: Recipe) -> None:
         ) from error
 
 
-def recipe_with(name: str, settings: Mapping[str, object]) -> Recipe:
+def changed_recipe(name: str, settings: Mapping[str, object]) -> Recipe:
     """A named recipe with some of its own or its network's fields changed."""
     if name not in RECIPES:
         raise InputError(f"no recipe is called '{name}'; there are {', '.join(RECIPES)}")
@@ -81,6 +95,11 @@ def recipe_with(name: str, settings: Mapping[str, object]) -> Recipe:
             raise InputError(f"{name} has no setting '{key}'; {hint}")
         changes[key] = _parsed(key, value, (own | networks)[key])
     network = replace(recipe.network, **{key: changes.pop(key) for key in networks if key in changes})
-    recipe = replace(recipe, network=network, **changes)
-    _check(recipe)
+    return replace(recipe, network=network, **changes)
+
+
+def recipe_with(name: str, settings: Mapping[str, object]) -> Recipe:
+    """`changed_recipe`, tried out on some silence."""
+    recipe = changed_recipe(name, settings)
+    check_recipe(recipe)
     return recipe
