@@ -17,7 +17,7 @@ from earbench.audio.align import advanced, estimate_delay
 from earbench.audio.errors import InputError
 from earbench.audio.files import Recording, check_values, file_hash, read_recording
 from earbench.audio.home import home, write_whole
-from earbench.audio.types import SAMPLE_RATE, Clip, Signal, SystemInfo, Take, Task, digest, fit_length
+from earbench.audio.types import SAMPLE_RATE, TASKS, Clip, Signal, SystemInfo, Take, Task, digest, fit_length
 from earbench.evalsets.archives import as_folder, is_zip
 from earbench.evalsets.folders import Partners
 from earbench.models.own.command import command_words, run_command
@@ -25,6 +25,7 @@ from earbench.models.own.isolation import Isolated, in_one_line
 from earbench.models.own.python_code import PythonModel
 from earbench.models.own.source import Source
 
+_FORMAT = 1  # of the JSON file that remembers a system
 # Code may lose or add a frame. Published outputs are often cut to the shorter of microphone and far end.
 _LENGTH_TOLERANCE = {"outputs": 0.5, "python": 0.064, "onnx": 0.064, "command": 0.064}  # seconds
 
@@ -38,15 +39,24 @@ class OwnSystem(SystemInfo):
     task_is_stated: bool = False
 
 
-def own_system(name: str, source: Source, task: Task | None, links: tuple[SystemInfo, ...] = ()) -> OwnSystem:
+def _chain_latency(links: tuple[SystemInfo, ...]) -> float | None:
     latencies = [link.latency_ms for link in links if link.latency_ms is not None]
+    if not links or len(latencies) < len(links):
+        return None
+    # Half of a network's latency is the wait for a full block, and networks with the same block wait only once.
+    if len(set(latencies)) == 1 and all(link.kind == "trained" and not isinstance(link, OwnSystem) for link in links):
+        return latencies[0] * (len(links) + 1) / 2
+    return sum(latencies)
+
+
+def own_system(name: str, source: Source, task: Task | None, links: tuple[SystemInfo, ...] = ()) -> OwnSystem:
     return OwnSystem(
         name=name,
         task=task or (links[0].task if links else "echo" if "{far}" in source.target else "enhance"),
         kind="oracle" if any(link.kind == "oracle" for link in links) else "own",
         summary=f"{source.kind}: {source.target}",
         parameters=sum(link.parameters for link in links),
-        latency_ms=sum(latencies) if links and len(latencies) == len(links) else None,
+        latency_ms=_chain_latency(links),
         version=uuid.uuid4().hex,
         source=source,
         links=links,
@@ -81,7 +91,7 @@ def registry() -> Path:
 
 def remember(system: OwnSystem) -> None:
     """One JSON file a system, with the links of a chain written out in full."""
-    text = json.dumps({"format": 1, **_record(system)}, indent=1) + "\n"
+    text = json.dumps({"format": _FORMAT, **_record(system)}, indent=1) + "\n"
     write_whole(registry() / f"{system.name}.json", text.encode())
 
 
@@ -92,6 +102,7 @@ def _record(system: SystemInfo) -> dict[str, Any]:
         "name": system.name,
         "task": system.task if system.task_is_stated else None,
         "parameters": system.parameters,
+        "latency_ms": system.latency_ms,
     }
     return facts | {"source": asdict(system.source), "links": [_record(link) for link in system.links]}
 
@@ -102,12 +113,17 @@ def recall(file: Path, built_in: dict[str, SystemInfo]) -> SystemInfo:
             return built_in[record["name"]]
         links = tuple(map(from_record, record["links"]))
         system = own_system(record["name"], Source(**record["source"]), record["task"], links)
-        return replace(system, parameters=record["parameters"])
+        return replace(
+            system, parameters=record["parameters"], latency_ms=system.latency_ms or record.get("latency_ms")
+        )
 
     try:
-        return from_record(json.loads(file.read_bytes()) | {"name": file.stem})
+        record = json.loads(file.read_bytes())
+        if record["format"] <= _FORMAT:
+            return from_record(record | {"name": file.stem})
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged, or names a system that is gone: {error}") from error
+    raise InputError(f"{file} was written by a newer earbench; upgrade to use it")
 
 
 @cached(LRUCache(6), key=lambda system: system.version, lock=threading.Lock())
@@ -174,10 +190,25 @@ def checked(system: OwnSystem) -> OwnSystem:
         _outputs(system)
     elif system.source.kind in ("python", "onnx"):
         try:
-            return replace(system, parameters=_process(system).load().parameters)
+            loaded = _process(system).load()
         except InputError as error:
             raise InputError(f"{system.name} cannot be loaded: {error}") from error
+        return _as_described(replace(system, parameters=loaded.parameters), loaded.facts)
     return system
+
+
+def _as_described(system: OwnSystem, facts: dict[str, str]) -> OwnSystem:
+    """With what a file from `earbench export` says of itself."""
+    try:
+        samples = int(facts["block_samples"]) + int(facts["delay_samples"])
+        system = replace(system, parameters=int(facts["parameters"]), latency_ms=1000 * samples / SAMPLE_RATE)
+        return (
+            system
+            if system.task_is_stated
+            else replace(system, task=TASKS[TASKS.index(facts["task"])], task_is_stated=True)
+        )
+    except (KeyError, ValueError):
+        return system
 
 
 def code_version(system: OwnSystem, probe: Clip) -> str:

@@ -55,6 +55,7 @@ def describe(folder: Path) -> SystemInfo:
             macs_per_second=card["macs_per_second"],
             latency_ms=card["latency_ms"],
             version=card["weights_sha256"],
+            ablation=card.get("ablation", ""),
         )
     except KeyError as error:
         raise InputError(f"{folder / CARD} is damaged: it lacks {error}") from error

@@ -13,7 +13,7 @@ import time
 import traceback
 import weakref
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from earbench.audio.errors import InputError
@@ -31,6 +31,7 @@ _IDLE_SECONDS = 120.0  # after which the process ends and frees its memory
 class Loaded:
     parameters: int
     imported: tuple[str, ...]  # the files of the modules that are not installed packages
+    facts: dict[str, str] = field(default_factory=dict)  # what an ONNX file says of itself
 
 
 def in_one_line(error: BaseException) -> str:
@@ -68,7 +69,8 @@ def host() -> None:
                 network = getattr(model, "network", None)
                 files = (vars(module).get("__file__") for module in list(sys.modules.values()) if module)
                 imported = sorted({file for file in files if isinstance(file, str) and _is_users(file)})
-                answer: object = Loaded(sum(w.numel() for w in network.parameters()) if network else 0, tuple(imported))
+                parameters = sum(weight.numel() for weight in network.parameters()) if network else 0
+                answer: object = Loaded(parameters, tuple(imported), getattr(model, "facts", {}))
             else:
                 answer = model(request), time.perf_counter() - began
         except BaseException as error:

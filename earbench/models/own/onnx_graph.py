@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from earbench.audio.errors import InputError
 from earbench.audio.files import Recording
-from earbench.audio.types import SAMPLE_RATE, Clip, fit_length
+from earbench.audio.types import SAMPLE_RATE, Clip
 from earbench.models.own.python_code import mono_recording
 from earbench.models.own.source import Source, Window, feed
+from earbench.models.streaming import BlockModel, Stream
 
 Array = NDArray[np.float32]
 
@@ -41,12 +42,13 @@ class OnnxModel:
         options.intra_op_num_threads, options.log_severity_level = 1, 4
         self._session = onnxruntime.InferenceSession(source.target, options, providers=["CPUExecutionProvider"])
         self._inputs = self._session.get_inputs()
-        stated = self._session.get_modelmeta().custom_metadata_map.get("sample_rate", SAMPLE_RATE)
-        self._rate = source.sample_rate or int(stated)
+        self.facts: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
+        self._rate = source.sample_rate or int(self.facts.get("sample_rate", SAMPLE_RATE))
 
         shape = self._inputs[0].shape
         self._frame_shape = _fixed(shape)
         self._takes_spectra = len(shape) > 2 and shape[-1] == 2
+        self._signals = 2 if "delay_samples" in self.facts and self.facts.get("task") == "echo" else 1
         self._streams = self._takes_spectra or isinstance(shape[-1], int)
         outputs = len(self._session.get_outputs())
         if self._streams and not len(self._inputs) == outputs:
@@ -64,12 +66,12 @@ class OnnxModel:
 
     def _stepper(self) -> Callable[[Array], Array]:
         """A function from one frame to one frame, which carries the states along."""
-        names = [entry.name for entry in self._inputs]
+        names, outputs = ([entry.name for entry in side] for side in (self._inputs, self._session.get_outputs()))
         states = [np.zeros(_fixed(entry.shape), _STATE_TYPES[entry.type]) for entry in self._inputs[1:]]
 
         def step(frame: Array) -> Array:
             values = [frame.reshape(self._frame_shape), *states]
-            output, *states[:] = self._session.run(None, dict(zip(names, values, strict=True)))
+            output, *states[:] = self._session.run(outputs, dict(zip(names, values, strict=True)))
             return output.ravel()
 
         return step
@@ -87,19 +89,25 @@ class OnnxModel:
             )
         return output[hop : hop + len(signal)]
 
-    def _by_blocks(self, signal: Array) -> Array:
-        """Runs a block past the end, so that a model that is one block late still gives all of the clip."""
-        block, step = self._frame_shape[-1], self._stepper()
-        blocks = len(signal) // block + 2
-        output = np.concatenate([step(part) for part in fit_length(signal, blocks * block).reshape(blocks, block)])
-        late = block if self._inputs[0].name == "wav_in" else 0  # FastEnhancer's; any other delay is measured later
-        return output[late : late + len(signal)]
+    def start(self) -> BlockModel:
+        """A new run of a file that takes blocks of a waveform."""
+        if self._takes_spectra or not self._streams:
+            raise InputError("only an ONNX file that takes blocks of a waveform can be streamed")
+        block = self._frame_shape[-1]
+        unstated = block if self._inputs[0].name == "wav_in" else 0  # FastEnhancer's; any other is measured later
+        return BlockModel(self._stepper(), self._signals, block, int(self.facts.get("delay_samples", unstated)))
+
+    def _by_blocks(self, heard: Array, far: Array | None) -> Array:
+        if self._signals == 2 and far is None:
+            raise InputError("it needs the far-end signal that the loudspeaker played")
+        stream = Stream(self.start())
+        return np.concatenate([stream(heard, far if self._signals == 2 else None), stream.flush()])[stream.latency :]
 
     def __call__(self, clip: Clip) -> Recording:
         heard, far = feed(clip, self._rate)
         if self._streams:
             return mono_recording(
-                self._by_spectra(heard) if self._takes_spectra else self._by_blocks(heard), self._rate
+                self._by_spectra(heard) if self._takes_spectra else self._by_blocks(heard, far), self._rate
             )
         if len(self._inputs) == 2 and far is None:
             raise InputError(

@@ -39,4 +39,4 @@ def _at_rate(signal: NDArray[np.float32], file: Path | None, rate: int) -> NDArr
 def feed(clip: Clip, rate: int) -> tuple[NDArray[np.float32], NDArray[np.float32] | None]:
     """The input and the far end, mono, at a system's own rate. It never sees the reference."""
     heard = _at_rate(clip.input, clip.file, rate)
-    return heard, None if clip.far is None else fit_length(_at_rate(clip.far, None, rate), len(heard))
+    return heard, None if clip.far is None else fit_length(_at_rate(clip.far, clip.far_file, rate), len(heard))

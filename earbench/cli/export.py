@@ -1,0 +1,18 @@
+"""Write a causal model, or a chain of them, as a streaming ONNX file."""
+
+import argparse
+from pathlib import Path
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("system", metavar="SYSTEM", help="a trained denoiser or canceller, or several joined by +")
+    parser.add_argument("-o", "--output", metavar="FILE.onnx", type=Path, required=True)
+    parser.add_argument("--int8", action="store_true", help="store the weights in 8 bits")
+
+
+def execute(arguments: argparse.Namespace) -> None:
+    from earbench.lab.realtime import export_system
+    from earbench.lab.systems import find_system
+
+    name = export_system(find_system(arguments.system), arguments.output, arguments.int8)
+    print(f"Wrote {arguments.output} ({arguments.output.stat().st_size / 1000:,.0f} kB). As a system it is {name}")
