@@ -1,6 +1,7 @@
 """Where a user's state lives, and writing to it safely."""
 
 import os
+import secrets
 from pathlib import Path
 
 import platformdirs
@@ -13,10 +14,21 @@ def home() -> Path:
 
 def write_whole(path: Path, content: bytes) -> None:
     """Write under another name first, so that a failure leaves an existing file as it was."""
+    if path.exists() and not path.is_file():  # a pipe or a device, such as /dev/stdout
+        path.write_bytes(content)
+        return
+    path = path.resolve()  # a link stays a link
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.partial")
+    partial = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")  # two writers must not share one
     try:
         partial.write_bytes(content)
         partial.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error  # by the name that the user knows
     finally:
         partial.unlink(missing_ok=True)
+
+
+def typed_path(text: str) -> Path:
+    """File managers copy a path with quotation marks around it."""
+    return Path(text.strip().strip("\"'")).expanduser()

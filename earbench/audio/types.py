@@ -65,6 +65,7 @@ class Clip:
     notes: tuple[str, ...] = ()  # what was changed on the way in, for the user to see
     transcript: str | None = None  # the words of the wanted speech
     file: Path | None = None  # that the input was read from
+    far_file: Path | None = None
 
     @property
     def seconds(self) -> float:
@@ -107,6 +108,7 @@ class SystemInfo:
     macs_per_second: int | None = None  # of the network's layers; None where there is no network
     latency_ms: float | None = None  # window plus look-ahead; None if it needs the whole clip
     version: str = ""  # changes whenever the output could
+    ablation: str = ""  # that it was trained for; lists keep such variants apart
 
     def costs(self) -> dict[str, str]:
         """Size, work and latency, worded for a table."""

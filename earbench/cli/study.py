@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from earbench.audio.errors import InputError
+from earbench.audio.home import write_whole
 from earbench.cli.printing import print_json, print_table
 from earbench.listening.methods import METHODS
 
@@ -204,7 +205,7 @@ def _export(arguments: Arguments) -> None:
 
     text = EXPORTS[arguments.format].write(results_of(_study(arguments)))
     if arguments.output:
-        arguments.output.write_text(text, encoding="utf-8", newline="")
+        write_whole(arguments.output, text.encode())
     else:
         sys.stdout.write(text)
 

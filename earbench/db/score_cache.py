@@ -16,6 +16,8 @@ from earbench.audio.home import home
 
 Record = dict[str, Any]
 
+MAX_RECORDS = 5_000_000  # about 1 GB; a record is one metric of one output
+_DROP_OLDEST = "DELETE FROM scores WHERE rowid <= (SELECT max(rowid) FROM scores) - ?"
 _SCORES = Table("scores", MetaData(), Column("key", String, primary_key=True), Column("record", JSON, nullable=False))
 
 
@@ -43,6 +45,7 @@ def score_cache() -> Iterator[ScoreCache]:
             connection.exec_driver_sql("PRAGMA journal_mode=WAL")
             connection.exec_driver_sql("PRAGMA synchronous=NORMAL")
             connection.execute(CreateTable(_SCORES, if_not_exists=True))
+            connection.exec_driver_sql(_DROP_OLDEST, (MAX_RECORDS,))
             yield ScoreCache(connection)
     except exc.DBAPIError as error:
         raise InputError(

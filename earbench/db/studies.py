@@ -22,6 +22,10 @@ def add_audio(connection: Connection, wav: bytes) -> None:
     connection.execute(dialect.insert(audio).values(hash=audio_hash(wav), wav=wav).on_conflict_do_nothing())
 
 
+def audio_hashes(connection: Connection) -> set[str]:
+    return set(connection.scalars(select(audio.c.hash)))
+
+
 def wav_of(connection: Connection, hash: str) -> bytes:
     return connection.execute(select(audio.c.wav).where(audio.c.hash == hash)).scalar_one()
 
@@ -71,8 +75,6 @@ def add_votes(connection: Connection, rows: Sequence[Values]) -> None:
 
 
 def delete_study(connection: Connection, study_id: int) -> None:
-    """With its listeners and votes, and the audio that no other study uses."""
-    hashes = {row.audio_hash for row in stimuli_of(connection, study_id)} - {None}
+    """With its listeners and votes, and all audio that no study uses, such as what a killed creation left."""
     connection.execute(delete(studies).where(studies.c.id == study_id))
-    for hash in hashes:
-        connection.execute(delete(audio).where(audio.c.hash == hash, ~exists().where(stimuli.c.audio_hash == hash)))
+    connection.execute(delete(audio).where(~exists().where(stimuli.c.audio_hash == audio.c.hash)))

@@ -3,10 +3,11 @@
 import hashlib
 import shutil
 import tempfile
+import time
 import zipfile
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path, PureWindowsPath
 
 from earbench.audio.errors import InputError
@@ -14,6 +15,7 @@ from earbench.audio.home import home
 
 MAX_MEMBERS = 50_000
 MAX_UNPACKED_BYTES = 20 * 2**30
+_KEPT_SECONDS = 2 * 86_400  # since an unpacked folder was last opened; longer than any evaluation
 _MAX_RATIO, _RATIO_FROM_BYTES = 100, 64 * 2**20  # audio and tables shrink far less, unless they are small
 
 
@@ -46,6 +48,14 @@ def is_zip(path: Path) -> bool:
     return path.suffix.lower() == ".zip" and path.is_file()
 
 
+def _drop_unused(root: Path) -> None:
+    """Each is renamed first, so that a kill cannot leave half of it to be taken for the whole."""
+    for folder in root.iterdir():
+        with suppress(FileNotFoundError):  # another process is doing the same
+            if time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
+                shutil.rmtree(folder.rename(folder.with_name(f".{folder.name.lstrip('.')}")))
+
+
 def as_folder(path: Path) -> Path:
     """The path itself, unless it is a zip file: then the folder that it is unpacked to, once."""
     if not is_zip(path):
@@ -56,6 +66,7 @@ def as_folder(path: Path) -> Path:
         folder = home() / "unpacked" / hashlib.sha256(listing.encode()).hexdigest()[:16]
         if not folder.exists():
             folder.parent.mkdir(parents=True, exist_ok=True)
+            _drop_unused(folder.parent)
             partial = Path(tempfile.mkdtemp(dir=folder.parent, prefix="."))
             try:
                 for member in members:
@@ -65,4 +76,6 @@ def as_folder(path: Path) -> Path:
                     partial.rename(folder)
             finally:
                 shutil.rmtree(partial, ignore_errors=True)
+    with suppress(OSError):  # a folder that may not be written to can still be read
+        folder.touch()
     return folder

@@ -73,4 +73,5 @@ def load_clip(
             spans = talk_spans(fit_length(wanted, len(heard)), played)
         elif talk := talk or talk_named(name):
             spans = (Span(talk, 0, len(heard)),)
-    return Clip(name, heard, wanted, played, spans, notes=tuple(notes), file=input if isinstance(input, Path) else None)
+    file, far_file = (source if isinstance(source, Path) else None for source in (input, far))
+    return Clip(name, heard, wanted, played, spans, notes=tuple(notes), file=file, far_file=far_file)

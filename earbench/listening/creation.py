@@ -174,7 +174,11 @@ def create_study(
         with database().writing() as connection:
             studies.add_audio(connection, stimulus.wav)
     with database().writing() as connection:
+        rows, stored = [stimulus.row() for stimulus in stimuli], studies.audio_hashes(connection)
+        for stimulus, row in zip(stimuli, rows, strict=True):
+            if row["audio_hash"] not in stored:  # a study was deleted meanwhile, and all unused audio with it
+                studies.add_audio(connection, stimulus.wav)
         study_id = add_study(connection, name, method, design, settings, is_imported=False)
-        studies.add_stimuli(connection, study_id, [stimulus.row() for stimulus in stimuli])
+        studies.add_stimuli(connection, study_id, rows)
         studies.add_cells(connection, study_id, cells)
     return find_study(name)

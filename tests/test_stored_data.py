@@ -1,0 +1,38 @@
+"""What released versions stored must open, whole, in this one.
+
+Each archive in tests/stored is an EARBENCH_HOME as that version wrote it, with simulated votes, and beside it
+that version's export of them and every eighth sample of its model's output. Add archives; never change one.
+"""
+
+import tarfile
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import earbench
+from earbench.db import tables
+from tests.helpers import noisy, speech
+from tests.listeners import Listener, count
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("stored/*.tar.xz")), ids=lambda file: file.name, autouse=True)
+def stored(request, home):
+    with tarfile.open(request.param) as archive:
+        archive.extractall(home, filter="data")
+
+
+def test_the_votes_are_all_there_and_the_study_goes_on(cli, home, tmp_path):
+    cli.ok("study", "export", "kept", "-o", tmp_path / "now.csv")
+    assert (tmp_path / "now.csv").read_bytes() == (home / "kept.csv").read_bytes()
+    before = count(tables.votes)
+    assert Listener("kept").finish().state["stage"] == "finished"
+    assert count(tables.votes) == before * 3 / 2
+
+
+def test_a_checkpoint_and_an_added_system_give_the_same_audio(home):
+    clip = earbench.load_clip(noisy(speech(seconds=1)), far=speech("italian-1", 1))
+    expected = np.load(home / "kept-chain.npy")
+    np.testing.assert_allclose(
+        earbench.run("kept-chain", clip).audio[::8], expected, atol=1e-3 * np.abs(expected).max()
+    )
