@@ -24,7 +24,7 @@ lint: .venv/installed-dev
 	$(BIN)/lint-imports
 
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest -n 2 --dist loadfile $(ARGS)
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.screen
@@ -32,3 +32,5 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.quality $(EARBENCH_TEST_DATA)/test
 	$(BIN)/python -m benchmarks.listening
 	$(BIN)/python -m benchmarks.gates
+	$(BIN)/python -m benchmarks.realtime $(GTCRN)
+	$(BIN)/python -m benchmarks.interfaces

@@ -25,7 +25,7 @@ from earbench.training.recipes import RECIPES
 from tests.gates_page import Gates
 from tests.helpers import CHROMIUM_ARGUMENTS, chromium_path, noisy, running_server, write
 
-_SAVERS = ("split_channels", "checkpoint_gate", "half_gate")
+SAVERS = ("split_channels", "checkpoint_gate", "half_gate")
 _TRIALS = 3
 
 
@@ -36,7 +36,7 @@ def _call(seconds: int) -> Clip:
     return Clip("call", mic, mic, far)
 
 
-def _forward_pass(subject: str, savers: dict[str, bool]) -> Callable[[], torch.Tensor]:
+def forward_pass(subject: str, savers: dict[str, bool]) -> Callable[[], torch.Tensor]:
     """One float32 batch of a recipe, or one upsampling layer by itself."""
     if subject not in RECIPES:
         layer = TrGConv(96, 64, (8,), (4,), causal=False, options=GateOptions(**savers))
@@ -48,7 +48,7 @@ def _forward_pass(subject: str, savers: dict[str, bool]) -> Callable[[], torch.T
     return lambda: loss_of(network, Batch(inputs, inputs[:, 0]), recipe, bfloat16=False)
 
 
-def _peak_megabytes(forward: Callable[[], torch.Tensor], backward: bool) -> float:
+def peak_megabytes(forward: Callable[[], torch.Tensor], backward: bool) -> float:
     """Of live tensors, from the allocator's own events."""
     with torch.autograd.profiler.profile(profile_memory=True) as profile, torch.set_grad_enabled(backward):
         loss = forward()
@@ -62,9 +62,9 @@ def savers() -> None:
     print("Peak tensor memory: training step | forward pass alone")
     for name in ("one TrGConv", "trgconv-vocoder-direct", "gconv-aec"):
         plain = None
-        for chosen in ((), *((saver,) for saver in _SAVERS), _SAVERS):
-            forward = _forward_pass(name, dict.fromkeys(chosen, True))
-            peaks = [_peak_megabytes(forward, backward) for backward in (True, False)]
+        for chosen in ((), *((saver,) for saver in SAVERS), SAVERS):
+            forward = forward_pass(name, dict.fromkeys(chosen, True))
+            peaks = [peak_megabytes(forward, backward) for backward in (True, False)]
             plain = plain or peaks
             cells = (f"{peak:6.1f} MB {peak / base - 1:+6.1%}" for peak, base in zip(peaks, plain, strict=True))
             print(f"  {name:23} {' | '.join(cells)}  {', '.join(chosen) or 'no saver'}")

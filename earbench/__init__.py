@@ -4,18 +4,36 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from earbench.api import InputError, add_system, evaluate, gates, load_clip, run, save, score, serve, systems, train
+    from earbench.api import (
+        InputError,
+        ablate,
+        add_system,
+        evaluate,
+        export,
+        gates,
+        load_clip,
+        run,
+        save,
+        score,
+        serve,
+        stream,
+        systems,
+        train,
+    )
 
 __all__ = [
     "InputError",
+    "ablate",
     "add_system",
     "evaluate",
+    "export",
     "gates",
     "load_clip",
     "run",
     "save",
     "score",
     "serve",
+    "stream",
     "systems",
     "train",
 ]

@@ -14,11 +14,13 @@ from earbench.audio.types import Clip, SystemInfo, Take, Talk, Task
 from earbench.evalsets import clips
 from earbench.lab.systems import add_system as add_system
 from earbench.lab.systems import find_system, list_systems, run_system
+from earbench.lab.training_data import Folders
 from earbench.metrics.base import Subject
 from earbench.metrics.catalogue import Scores, measure, metrics_for, metrics_named
 
 if TYPE_CHECKING:
     from earbench.lab.gates import Inspection
+    from earbench.models.streaming import Stream
 
 File = str | PathLike[str]
 Audio = File | NDArray[np.floating]  # an array is mono, at 16 kHz, with full scale at 1
@@ -30,6 +32,10 @@ def _source(audio: Audio) -> clips.Source:
 
 def _names(given: str | Iterable[str]) -> list[str]:
     return given.split(",") if isinstance(given, str) else list(map(str, given))
+
+
+def _folders(speech: File, noise: File | None, rir: File | None) -> Folders:
+    return Folders(Path(speech), Path(noise) if noise else None, Path(rir) if rir else None)
 
 
 def systems(task: Task | None = None) -> list[SystemInfo]:
@@ -108,9 +114,37 @@ def train(
     """Train a recipe, with any of its fields changed by keyword. Returns the new system's name."""
     from earbench.lab.train import train_system
 
-    return train_system(
-        recipe, Path(speech), Path(noise) if noise else None, Path(rir) if rir else None, settings, device
-    ).name
+    return train_system(recipe, _folders(speech, noise, rir), settings, device).name
+
+
+def ablate(
+    name: File,
+    speech: File | None = None,
+    noise: File | None = None,
+    rir: File | None = None,
+    test_set: File | None = None,
+    device: str | None = None,
+) -> dict[str, Any]:
+    """Train and score what an ablation lacks. Gives what `earbench ablate --json` prints."""
+    from earbench.lab.ablation.completing import complete
+    from earbench.lab.ablation.files import find_ablation
+
+    folders = _folders(speech, noise, rir) if speech else None
+    return complete(find_ablation(str(name), str(test_set) if test_set else None), folders, device).summary()
+
+
+def stream(system: str) -> "Stream":
+    """A causal model, or its exported file, for live audio. Call the result with each chunk, of any size."""
+    from earbench.lab.realtime import open_stream
+
+    return open_stream(find_system(system))
+
+
+def export(system: str, path: File, int8: bool = False) -> str:
+    """Write a streaming ONNX file. Returns its name among the systems."""
+    from earbench.lab.realtime import export_system
+
+    return export_system(find_system(system), Path(path), int8)
 
 
 def serve(host: str = "127.0.0.1", port: int = 7860) -> None:

@@ -64,7 +64,8 @@ def honest_scores(plan):
     """From what each player plays, as a listener would judge it. The plan's own key serves only for the checks."""
     hashes = [player["audio"] for player in plan["players"]]
     played = {row.audio_hash: row.system for row in rows(tables.stimuli, tables.stimuli.c.audio_hash.in_(hashes))}
-    worth = [SYSTEMS.get(played[hash], (0, 0.25))[1] for hash in hashes]
+    known = SYSTEMS | {"reference": SYSTEMS[REFERENCE]}
+    worth = [known.get(played[hash], (0, 0.25))[1] for hash in hashes]
     scores = []
     for question in plan["questions"]:
         low, high = question["low"], question["high"]

@@ -99,11 +99,12 @@ class ClipPicker:
             self._echo["ser_db"] = _slider("Speech over echo (dB)", -20, 20, 0, 1)
             self._echo["double_talk"] = gr.Checkbox(True, label="Double talk")
 
-        self.controls: set[Component] = {
-            *(self.task, self._source, self._upload, self._recording, self._far, self._talk, self._reference),
-            *(self._entries, self._entry),
+        self._clip_controls: list[Component] = [
+            *(self._source, self._entries, self._entry),
+            *(self._upload, self._recording, self._far, self._talk, self._reference),
             *(*self._bundled.values(), *self._noisy.values(), *self._echo.values()),
-        }
+        ]
+        self.controls: set[Component] = {self.task, *self._clip_controls}
 
     def section(self, shown_when: Callable[[Task, str], bool]) -> gr.Column:
         """A column that shows only for some tasks and sources. Call `connect` after the last one."""
@@ -133,6 +134,18 @@ class ClipPicker:
             self._entries: {entry.name: entry for entry in entries},
             self._entry: gr.Dropdown(choices=[entry.name for entry in entries], value=name),
         }
+
+    def choice(self, values: Values) -> list[Any]:
+        """All that decides the clip, in the form that any picker's `taking_over` takes."""
+        return [values[control] for control in self._clip_controls]
+
+    def taking_over(self, choice: list[Any], values: Values) -> dict[Any, dict[str, Any]]:
+        chosen = dict(zip(self._clip_controls, choice, strict=True))
+        updates = {control: gr.update(value=value) for control, value in chosen.items() if value != values[control]}
+        if self._entries in updates:
+            updates[self._source] = gr.update(value=chosen[self._source], choices=[*_SOURCES, "Set"])
+            updates[self._entry] = gr.update(value=chosen[self._entry], choices=list(chosen[self._entries]))
+        return updates
 
     def clip(self, values: Values) -> Clip:
         task, source = values[self.task], values[self._source]

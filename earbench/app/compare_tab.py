@@ -2,21 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import gradio as gr
 
 from earbench.app.clip_picker import ClipPicker, NothingChosen, Values
 from earbench.app.deck import DeckValue, deck_component, deck_message, deck_value
+from earbench.app.following import Choices, Station, Updates, systems_station
 from earbench.app.lanes import comparison_lanes
 from earbench.app.score_table import score_table
-from earbench.app.systems_picker import FIRST_CHOICE, QUIET, fresh_system_choices, systems_picker
+from earbench.app.systems_picker import FIRST_CHOICE, QUIET, SystemsPicker
 from earbench.audio.errors import InputError
 from earbench.audio.types import TASKS, SystemInfo, Task
 from earbench.evalsets.bundled import BUNDLED, render
+from earbench.evalsets.entries import Entry
 from earbench.lab.compare import Comparison, compare, known_scores, score_progressively
-from earbench.lab.evaluate import Evaluation
 from earbench.lab.systems import list_systems
 
 
@@ -57,17 +58,18 @@ class CompareTab:
         with gr.Row(elem_classes="bench"):
             with gr.Column(scale=0, min_width=290, elem_classes="controls"):
                 self._picker = ClipPicker("compare")
-                self._systems: dict[Task, gr.CheckboxGroup] = {}
+                self._systems: dict[Task, SystemsPicker] = {}
                 for task in TASKS:
                     with self._picker.section(lambda chosen, source, task=task: chosen == task):  # type: ignore[misc]
-                        self._systems[task] = systems_picker(task)
+                        self._systems[task] = SystemsPicker(task)
             with gr.Column(elem_classes="results"):
                 deck = deck_component("compare-deck")
                 table = gr.HTML(apply_default_css=False, elem_id="compare-scores", js_on_load=None)
 
-        self.controls = {*self._picker.controls, *self._systems.values(), self._visit}
+        ticks = [picker.ticks for picker in self._systems.values()]
+        self.controls = {*self._picker.controls, *ticks, self._visit}
         gr.on(
-            [page.load, *self._picker.connect(), *(group.change for group in self._systems.values())],
+            [page.load, *self._picker.connect(), *(group.change for group in ticks)],
             self._show,
             self.controls,
             [deck, table],
@@ -77,17 +79,27 @@ class CompareTab:
             show_progress_on=deck,
             api_visibility="private",
         ).success(_scores, self._visit, table, trigger_mode="multiple", concurrency_limit=16, **QUIET)
-        page.load(fresh_system_choices, None, list(self._systems.values()), **QUIET)
+        for picker in self._systems.values():
+            picker.refresh_on(page.load)
 
-    def handing_over(self, values: Values, evaluation: Evaluation, clips: Sequence[str], chosen: str) -> dict[Any, Any]:
-        """Updates to `controls` that open a clip of an evaluation with its systems."""
-        visit, task = values[self._visit], evaluation.task
-        visit.guests = {info.name: info for info in evaluation.systems}
-        entries = {entry.name: entry for entry in evaluation.set.entries}
-        choices = list(dict.fromkeys([*(info.name for info in list_systems(task)), *visit.guests]))
-        return self._picker.handing_over(task, [entries[clip] for clip in clips], chosen) | {
-            self._systems[task]: gr.CheckboxGroup(choices=choices, value=list(visit.guests))
-        }
+    def station(self, tab: gr.Tab) -> Station:
+        systems = systems_station(tab, self._picker.task, self._systems)
+
+        def write(changes: Choices, values: Values) -> Updates:
+            clip = self._picker.taking_over(changes["clip"], values) if "clip" in changes else {}
+            return systems.write(changes, values) | clip
+
+        def read(values: Values) -> Choices:
+            return systems.read(values) | {"clip": self._picker.choice(values)}
+
+        return replace(systems, controls=systems.controls | self._picker.controls, read=read, write=write)
+
+    def handing_over(
+        self, values: Values, task: Task, systems: Sequence[SystemInfo], clips: Sequence[Entry], chosen: str
+    ) -> dict[Any, Any]:
+        """Updates to `controls` that open one of some clips with these systems."""
+        guests = values[self._visit].guests = {info.name: info for info in systems}
+        return self._picker.handing_over(task, clips, chosen) | self._systems[task].ticking(guests)
 
     def _show(self, values: Values) -> tuple[DeckValue, str]:
         task, visit = values[self._picker.task], values[self._visit]
@@ -102,7 +114,7 @@ class CompareTab:
         if before and (before.task, before.clip.fingerprint) == (task, clip.fingerprint):
             offered |= {info.name: info for info in before.systems}
         comparison = compare(
-            task, clip, [info for name, info in offered.items() if name in values[self._systems[task]]]
+            task, clip, [info for name, info in offered.items() if name in values[self._systems[task].ticks]]
         )
         visit.shown = comparison
         value = deck_value(clip, comparison_lanes(comparison), list(comparison.failures.values()))

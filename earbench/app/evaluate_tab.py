@@ -16,10 +16,12 @@ import gradio as gr
 from earbench.app import evaluation_view as view
 from earbench.app.clip_picker import TASK_NAMES, Values
 from earbench.app.compare_tab import CompareTab
+from earbench.app.following import systems_station
 from earbench.app.report import export
 from earbench.app.study_cards import reporting_mistakes
-from earbench.app.systems_picker import QUIET, fresh_system_choices, systems_picker
+from earbench.app.systems_picker import QUIET, SystemsPicker
 from earbench.audio.errors import InputError
+from earbench.audio.home import typed_path
 from earbench.audio.types import TASKS, SystemInfo, Task
 from earbench.evalsets.sets import open_set
 from earbench.evalsets.simulated import SIMULATED
@@ -52,11 +54,6 @@ class _Visit:
     cancel: threading.Event | None = None
 
 
-def _typed_path(text: str) -> Path:
-    """File managers copy a path with quotation marks around it."""
-    return Path(text.strip().strip("\"'")).expanduser()
-
-
 def _outputs(values: list[Path], task: Task, taken: set[str]) -> Iterator[SystemInfo]:
     """Each named after its folder, with as much of the path above it as tells it apart."""
     for path in values:
@@ -75,7 +72,7 @@ class EvaluateTab:
                 self._lay_out_controls()
             with gr.Column(elem_classes="results"):
                 self._lay_out_results()
-        tab.select(fresh_system_choices, None, list(self._systems.values()), **QUIET)
+        self.station = systems_station(tab, self._task, self._systems)
         self._connect()
 
     def _lay_out_controls(self) -> None:
@@ -103,7 +100,7 @@ class EvaluateTab:
         self._sections, self._systems, self._metrics = {}, {}, {}
         for task in TASKS:
             with gr.Column(visible=task == "enhance", elem_classes="section") as self._sections[task]:
-                self._systems[task] = systems_picker(task)
+                self._systems[task] = SystemsPicker(task)
                 offered, usual = (
                     [metric.name for metric in metrics] for metrics in (metrics_offered(task), metrics_for(task))
                 )
@@ -137,7 +134,7 @@ class EvaluateTab:
                     for label in ("Metric", "System", "Baseline")
                 )
             self._details = html(elem_id="evaluate-details", js_on_load=_ON_CLIP_CLICK)
-            self._cost = gr.Plot(show_label=False, elem_id="evaluate-cost")
+            self._cost = gr.Plot(show_label=False, elem_id="evaluate-cost", elem_classes="figure")
 
     def _connect(self) -> None:
         gr.on(
@@ -162,7 +159,7 @@ class EvaluateTab:
         shown: set[Any] = {self._overview, self._details, self._cost}
         self._start.click(
             self._evaluate,
-            {*plan_inputs, *self._systems.values(), *self._metrics.values(), self._visit},
+            {*plan_inputs, *(p.ticks for p in self._systems.values()), *self._metrics.values(), self._visit},
             [*shown, *menus, self._results, self._study, self._start, self._cancel],
             concurrency_limit=4,
             **QUIET,
@@ -205,14 +202,14 @@ class EvaluateTab:
             raise InputError("Give the test set first.")
         if not values[self._metrics[task]]:
             raise InputError("Tick at least one metric.")
-        systems = [info for info in list_systems(task) if info.name in values[self._systems[task]]]
+        systems = [info for info in list_systems(task) if info.name in values[self._systems[task].ticks]]
         paths = [
-            _typed_path(line)
+            typed_path(line)
             for line in [*values[self._folders].splitlines(), *(values[self._zips] or ())]
             if line.strip()
         ]
         systems += _outputs(paths, task, {"input", *(info.name for info in list_systems())})
-        return plan(open_set(str(_typed_path(given))), systems, metrics_named(values[self._metrics[task]]), task)
+        return plan(open_set(str(typed_path(given))), systems, metrics_named(values[self._metrics[task]]), task)
 
     def _evaluate(self, values: Values) -> Iterator[Updates]:
         visit = values[self._visit]
@@ -268,8 +265,10 @@ class EvaluateTab:
 
     def _open(self, values: Values, click: gr.EventData) -> Updates:
         board, metric, system, baseline = self._chosen(values)
-        clips = [contrast.clip for contrast in view.extremes(board, board.column(metric), system, baseline)]
-        return self._compare.handing_over(values, board.evaluation, clips, click.clip) | {
+        evaluation = board.evaluation
+        entries = {entry.name: entry for entry in evaluation.set.entries}
+        clips = [entries[contrast.clip] for contrast in view.extremes(board, board.column(metric), system, baseline)]
+        return self._compare.handing_over(values, evaluation.task, evaluation.systems, clips, click.clip) | {
             self._tabs: gr.Tabs(selected="compare")
         }
 

@@ -52,6 +52,18 @@ def details(board: Leaderboard, column: Column, system: str, baseline: str) -> s
     return "".join(parts) + part("breakdowns", board, column)
 
 
+def in_house_style(figure: Any, title: str) -> Any:
+    return figure.update_layout(
+        template="none",
+        title={"text": f"<b>{title}</b>", "x": 0.015, "font": {"size": 14}},
+        height=320,
+        margin={"l": 70, "r": 130, "t": 50, "b": 64},
+        font={"family": "Inter, system-ui, sans-serif", "size": 12},
+        paper_bgcolor="rgba(0,0,0,0)",
+        plot_bgcolor="rgba(0,0,0,0)",
+    )
+
+
 def cost_figure(board: Leaderboard, column: Column) -> Any:
     """Each system's mean against its measured speed. None if no system ran here."""
     timed = {row: speed for row in board.rows if (speed := board.speed(row))}
@@ -73,14 +85,7 @@ def cost_figure(board: Leaderboard, column: Column) -> Any:
     figure.add_hline(
         board.mean(INPUT, column).mean, line={"dash": "dot", "color": "#888", "width": 1}, annotation_text="input"
     )
-    return figure.update_layout(
-        template="none",
-        title={"text": "<b>Quality against cost</b>", "x": 0.015, "font": {"size": 14}},
-        height=320,
-        margin={"l": 70, "r": 130, "t": 50, "b": 64},
-        font={"family": "Inter, system-ui, sans-serif", "size": 12},
-        paper_bgcolor="rgba(0,0,0,0)",
-        plot_bgcolor="rgba(0,0,0,0)",
+    return in_house_style(figure, "Quality against cost").update_layout(
         xaxis={"rangemode": "tozero", "zeroline": False, "title": "Real-time factor on one thread (lower is cheaper)"},
         yaxis={"title": f"{column.label} {'↑' if column.higher_is_better else '↓'}", "zeroline": False},
     )

@@ -1,7 +1,7 @@
 """The Gates tab: one model's layers under its spectrograms, forced takes in the same player, and reports."""
 
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -12,6 +12,7 @@ import gradio as gr
 from earbench.app import gate_tables
 from earbench.app.clip_picker import ClipPicker, NothingChosen, Values
 from earbench.app.deck import DeckValue, deck_component, deck_message, deck_value
+from earbench.app.following import Choices, Station
 from earbench.app.gate_figures import save_figure
 from earbench.app.gate_lanes import gate_lanes
 from earbench.app.gate_maps import View
@@ -19,6 +20,8 @@ from earbench.app.score_table import score_table
 from earbench.app.systems_picker import QUIET
 from earbench.audio.errors import InputError
 from earbench.audio.types import TASKS, SystemInfo, Take, Task
+from earbench.evalsets.entries import Entry
+from earbench.lab.ablation.results import variant_systems
 from earbench.lab.compare import score_progressively
 from earbench.lab.gates import ALL, Force, Inspection, may_have_network, parse_channels, parse_modules, settings_for
 from earbench.lab.gates_scoring import comparison_of
@@ -101,6 +104,14 @@ def _models(task: Task) -> dict[str, SystemInfo]:
     return {info.name: info for info in list_systems(task) if may_have_network(info)}
 
 
+def _relatives(info: SystemInfo) -> dict[str, SystemInfo]:
+    """The models worth setting beside one: the main ones, and the variants of its own ablations."""
+    families = variant_systems(info.task).values() if info.ablation else ()
+    siblings = {name for family in families if info.name in family for name in family}
+    models = _models(info.task).items()
+    return {name: other for name, other in models if name != info.name and (name in siblings or not other.ablation)}
+
+
 def _seconds(text: str) -> float | None:
     try:
         return float(text) if text.strip() else None
@@ -116,7 +127,7 @@ def _html(elem_id: str, js_on_load: str | None = None) -> gr.HTML:
     return gr.HTML(apply_default_css=False, elem_id=elem_id, js_on_load=js_on_load)
 
 
-class _GatesTab:
+class GatesTab:
     def __init__(self) -> None:
         self.visit = gr.State(_Visit())
         with gr.Row(elem_classes="bench", elem_id="gates"):
@@ -126,6 +137,29 @@ class _GatesTab:
                 self._lay_out_results()
         self.view_outputs = [self.deck, self.legend, self.layer, self.channel, self.rows, self.setting, self.channels]
         self.view_outputs += [self.force, self.complaint]
+        self.controls = {*self.picker.controls, *self.models.values()}
+
+    def station(self, tab: gr.Tab) -> Station:
+        def read(values: Values) -> Choices:
+            models = {("model", task): values[menu] for task, menu in self.models.items()}
+            return {"task": values[self.picker.task], "clip": self.picker.choice(values), **models}
+
+        def write(changes: Choices, values: Values) -> Updates:
+            updates: Updates = self.picker.taking_over(changes["clip"], values) if "clip" in changes else {}
+            updates |= {self.picker.task: gr.update(value=changes["task"])} if "task" in changes else {}
+            for task, menu in self.models.items():  # always, so that a model trained meanwhile appears
+                models = _models(task)
+                ticked = [name for name in changes.get(("systems", task), ()) if name in models]
+                chosen = ticked[-1] if ticked and values[menu] not in ticked else values[menu]
+                updates[menu] = gr.update(choices=list(models), value=chosen)
+            return updates
+
+        return Station(tab, self.controls, read, write)
+
+    def handing_over(self, task: Task, system: str, clips: Sequence[Entry], chosen: str) -> Updates:
+        """Updates to `controls` that open one of some clips with this model."""
+        menu = gr.Dropdown(choices=list(_models(task)), value=system)
+        return self.picker.handing_over(task, clips, chosen) | {self.models[task]: menu}
 
     def _lay_out_controls(self) -> None:
         self.picker, self.models = ClipPicker("gates", "echo"), {}
@@ -173,17 +207,18 @@ class _GatesTab:
             )
         self.report = _html("gates-report", _OPEN_ON_CLICK)
 
-    def connect(self, tab: gr.Tab) -> None:
+    def connect(self, opened: Any) -> None:
         visit, often = self.visit, {"trigger_mode": "always_last", "concurrency_limit": 4, **QUIET}
         busy: dict[str, Any] = often | {"show_progress": "minimal", "show_progress_on": self.deck}
-        # A model that was trained since the server started appears when the tab is opened.
-        tab.select(
-            lambda: [gr.Dropdown(choices=list(_models(t))) for t in TASKS], None, [*self.models.values()], **QUIET
-        )
         chosen = gr.on(
-            [tab.select, *self.picker.connect(), self.modules.submit, *(menu.change for menu in self.models.values())],
+            [
+                opened.success,
+                *self.picker.connect(),
+                self.modules.submit,
+                *(menu.change for menu in self.models.values()),
+            ],
             self._choose,
-            {*self.picker.controls, *self.models.values(), self.modules, visit},
+            {*self.controls, self.modules, visit},
             [*self.view_outputs, self.scores],
             **busy,
         )
@@ -321,7 +356,7 @@ class _GatesTab:
             yield "", gr.CheckboxGroup(visible=False)
             return
         inspection = bench.inspection
-        others = {name: info for name, info in _models(inspection.info.task).items() if name != inspection.info.name}
+        others = _relatives(inspection.info)
         variants = [name for name in variants or () if name in others]
         choices = [(f"Beside {name}", name) for name in others]
         menu = gr.CheckboxGroup(choices, value=variants, visible=kind == _HEALTH and bool(others))
@@ -358,7 +393,3 @@ def _exporter(write: Callable[[_Bench, Path], Path]) -> Callable[[_Visit], Itera
             yield str(write(visit.bench, Path(folder))) if visit.bench else None
 
     return export
-
-
-def gates_tab(tab: gr.Tab) -> None:
-    _GatesTab().connect(tab)

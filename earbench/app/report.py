@@ -10,6 +10,7 @@ import jinja2
 from earbench.app.pictures import LEVEL, levels
 from earbench.audio.errors import InputError
 from earbench.audio.files import compact_wav_bytes
+from earbench.audio.home import write_whole
 from earbench.audio.types import SAMPLE_RATE, Recording, Signal
 from earbench.lab.compare import INPUT, compare
 from earbench.lab.evaluation_exports import clips_csv, latex_table
@@ -30,9 +31,9 @@ _templates = jinja2.Environment(
 _templates.globals["number"] = _number
 
 
-def part(name: str, *arguments: object) -> str:
-    """One macro of templates/evaluation.html."""
-    return str(getattr(_templates.get_template("evaluation.html").module, name)(*arguments))
+def part(name: str, *arguments: object, template: str = "evaluation.html") -> str:
+    """One macro of a template."""
+    return str(getattr(_templates.get_template(template).module, name)(*arguments))
 
 
 class _Example(NamedTuple):
@@ -96,5 +97,4 @@ def check_export(file: Path) -> None:
 def export(board: Leaderboard, file: Path, baseline: str | None = None, metric: str | None = None) -> None:
     check_export(file)
     text = EXPORTS[file.suffix.lower()](board, baseline, metric)
-    file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text(text, encoding="utf-8")
+    write_whole(file, text.encode())

@@ -6,10 +6,12 @@ from typing import Any
 import gradio as gr
 
 from earbench.app.clip_picker import TASK_NAMES, Values
+from earbench.app.following import Station, systems_station
 from earbench.app.study_cards import empty_card, panel, reporting_mistakes, study_card, study_menu
-from earbench.app.systems_picker import QUIET
+from earbench.app.systems_picker import QUIET, SystemsPicker
 from earbench.audio.errors import InputError
-from earbench.audio.types import Task
+from earbench.audio.home import typed_path
+from earbench.audio.types import TASKS
 from earbench.evalsets.bundled import BUNDLED, bundled_clip
 from earbench.lab.study_folders import study_from_folder
 from earbench.lab.study_takes import study_from_systems
@@ -28,13 +30,6 @@ def _line(label: str, placeholder: str = "", **options: Any) -> gr.Textbox:
     return gr.Textbox(label=label, placeholder=placeholder, max_lines=1, **options)
 
 
-def _choices(task: Task) -> tuple[gr.CheckboxGroup, gr.CheckboxGroup]:
-    """The input is always rated, so the system that hands it back is not offered."""
-    systems, clips = [info for info in list_systems(task) if info.name != "unprocessed"], list(BUNDLED[task])
-    ticked = [info.name for info in systems if info.kind in ("trained", "classical")]
-    return gr.CheckboxGroup([info.name for info in systems], value=ticked), gr.CheckboxGroup(clips, value=clips)
-
-
 class _NewStudy:
     """The form on the left."""
 
@@ -45,8 +40,14 @@ class _NewStudy:
             self.method = gr.Dropdown(_METHODS, value="mos", label="Method", filterable=False, min_width=100)
         with gr.Column(elem_classes="section") as workbench:
             self.task = gr.Radio(TASK_NAMES, value="enhance", label="Task", elem_classes="segments")
-            self.systems = gr.CheckboxGroup(label="Systems", elem_classes="systems")
-            self.clips = gr.CheckboxGroup(label="Clips", elem_classes=["systems", "long"])
+            self.systems, self.clips, sections = {}, {}, {}
+            for task in TASKS:
+                with gr.Column(visible=task == "enhance", elem_classes="section") as sections[task]:
+                    # The input is always rated, so the system that hands it back is not offered.
+                    self.systems[task], titles = SystemsPicker(task, left_out=["unprocessed"]), list(BUNDLED[task])
+                    self.clips[task] = gr.CheckboxGroup(
+                        titles, value=titles, label="Clips", elem_classes=["systems", "long"]
+                    )
         with gr.Column(visible=False, elem_classes="section") as files:
             self.archive = gr.File(label="Zip of system/clip.wav", elem_id="study-zip", elem_classes="drop", height=92)
             self.folder = _line("Or a folder on the server", "/path/to/folder")
@@ -56,10 +57,16 @@ class _NewStudy:
             self.columns = {role: _line(f"{role.capitalize()} column", "found by its name") for role in REQUIRED}
         self.create = gr.Button("Create study", variant="primary", size="md", elem_classes="action")
 
-        self.controls = {self.source, self.name, self.method, self.task, self.systems, self.clips, self.archive}
+        self.controls = {self.source, self.name, self.method, self.task, self.archive, *self.clips.values()}
+        self.controls |= {picker.ticks for picker in self.systems.values()}
         self.controls |= {self.folder, self.reference, self.table, *self.columns.values()}
         self.source.change(self._follow_source, self.source, [workbench, files, votes, self.method], **QUIET)
-        self.task.change(_choices, self.task, [self.systems, self.clips], **QUIET)
+        self.task.change(
+            lambda chosen: [gr.Column(visible=task == chosen) for task in TASKS],
+            self.task,
+            [*sections.values()],
+            **QUIET,
+        )
 
     @staticmethod
     def _follow_source(source: str) -> list[Any]:
@@ -72,14 +79,14 @@ class _NewStudy:
             raise InputError("Give the study a name. It becomes part of the listeners' link.")
         if source == "Workbench":
             task = values[self.task]
-            clips = [bundled_clip(task, title) for title in values[self.clips]]
-            systems = [info for info in list_systems(task) if info.name in values[self.systems]]
+            clips = [bundled_clip(task, title) for title in values[self.clips[task]]]
+            systems = [info for info in list_systems(task) if info.name in values[self.systems[task].ticks]]
             return study_from_systems(name, method, task, clips, systems)
         if source == "Files":
             given = [path for path in (values[self.archive], values[self.folder].strip()) if path]
             if len(given) != 1:
                 raise InputError("Give either a zip or a folder.")
-            return study_from_folder(name, Path(given[0]).expanduser(), method, values[self.reference].strip() or None)
+            return study_from_folder(name, typed_path(given[0]), method, values[self.reference].strip() or None)
         if not values[self.table]:
             raise InputError("Drop in the file of votes first.")
         columns = {role: values[box] for role, box in self.columns.items() if values[box].strip()}
@@ -105,7 +112,7 @@ def _settings_form() -> dict[str, Any]:
         }
 
 
-def studies_tab(tab: gr.Tab) -> None:
+def studies_tab(tab: gr.Tab) -> Station:
     with gr.Row(elem_classes="bench"):
         with gr.Column(scale=0, min_width=290, elem_classes="controls"):
             new = _NewStudy()
@@ -153,13 +160,7 @@ def studies_tab(tab: gr.Tab) -> None:
         gr.Info("Saved.", duration=3)
         return describe(study)
 
-    def refresh_systems(task: Task, ticked: list[str], clips: list[str]) -> Any:
-        """A model that was trained meanwhile appears, and what was ticked stays so."""
-        systems, all_clips = _choices(task)
-        return (gr.update(choices=systems.choices), gr.skip()) if ticked or clips else (systems, all_clips)
-
     everything = [overview, switch, form, *fields.values()]
-    tab.select(refresh_systems, [new.task, new.systems, new.clips], [new.systems, new.clips], **QUIET)
     tab.select(reporting_mistakes(study_menu), menu, menu, **QUIET).success(show, menu, everything, **QUIET)
     menu.input(show, menu, everything, **QUIET)
     new.create.click(create, {*new.controls}, menu, show_progress_on=overview, api_visibility="private").success(
@@ -167,3 +168,4 @@ def studies_tab(tab: gr.Tab) -> None:
     )
     switch.click(flip, [menu, switch], [overview, switch], **QUIET)
     save.click(store, {menu, *fields.values()}, [overview, switch], **QUIET)
+    return systems_station(tab, new.task, new.systems)

@@ -27,7 +27,7 @@ def reporting_mistakes(handler: Callable[Parameters, Result]) -> Callable[Parame
     def reporting(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
         try:
             return handler(*arguments, **options)
-        except InputError as error:
+        except (InputError, OSError) as error:
             raise gr.Error(escape(str(error)), title="Not done", duration=20, print_exception=False) from error
 
     return reporting

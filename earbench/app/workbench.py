@@ -7,11 +7,12 @@ from pathlib import Path
 import gradio as gr
 from fastapi import FastAPI
 
-from earbench.app import media, study_routes
+from earbench.app import following, media, study_routes
+from earbench.app.ablations_tab import AblationsTab
 from earbench.app.clip_picker import MAX_UPLOAD_BYTES
 from earbench.app.compare_tab import CompareTab, warm_up
 from earbench.app.evaluate_tab import EvaluateTab
-from earbench.app.gates_tab import gates_tab
+from earbench.app.gates_tab import GatesTab
 from earbench.app.results_tab import results_tab
 from earbench.app.studies_tab import studies_tab
 
@@ -64,16 +65,21 @@ def create_workbench(uploads: Path) -> FastAPI:
     with gr.Blocks(title="earbench", analytics_enabled=False, fill_width=True, delete_cache=_UPLOAD_LIFETIME) as page:
         gr.HTML(_MASTHEAD, apply_default_css=False, elem_id="masthead", js_on_load=None)
         with gr.Tabs(elem_id="tabs") as tabs:
-            with gr.Tab("Compare", id="compare"):
+            with gr.Tab("Compare", id="compare") as tab:
                 compare = CompareTab(page)
-            with gr.Tab("Gates") as tab:
-                gates_tab(tab)
+                stations = [compare.station(tab)]
+            with gr.Tab("Gates", id="gates") as tab:
+                gates = GatesTab()
+                stations.append(gates.station(tab))
             with gr.Tab("Evaluate") as tab:
-                EvaluateTab(tab, tabs, compare, uploads)
+                stations.append(EvaluateTab(tab, tabs, compare, uploads).station)
+            with gr.Tab("Ablations") as tab:
+                AblationsTab(tab, tabs, compare, gates)
             with gr.Tab("Studies") as tab:
-                studies_tab(tab)
+                stations.append(studies_tab(tab))
             with gr.Tab("Results") as tab:
                 results_tab(tab)
+        gates.connect(opened=following.connect(stations)[1])
 
     app = FastAPI(openapi_url=None)
     app.include_router(media.router)

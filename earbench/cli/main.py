@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from earbench.audio.errors import InputError
-from earbench.cli import evaluate, gates, run, score, serve, study, systems, train
+from earbench.cli import ablate, evaluate, export, gates, run, score, serve, study, systems, train
 
 # Each module has `declare(parser)` and `execute(arguments)`, and its docstring is its help.
 COMMANDS = {
@@ -22,6 +22,8 @@ COMMANDS = {
     "gates": gates,
     "study": study,
     "train": train,
+    "ablate": ablate,
+    "export": export,
 }
 
 
@@ -45,7 +47,7 @@ def _complain(message: object) -> int:
 
 def main(argv: Sequence[str] | None = None) -> int:
     arguments = _parser().parse_args(argv)
-    if arguments.command != "train":
+    if arguments.command not in ("train", "ablate"):
         # The models are too small to gain from threads, which crawl when the cores are shared.
         os.environ.setdefault("OMP_NUM_THREADS", "1")
     # Unwind on a polite kill too, so that temporary files and child processes are cleaned up.

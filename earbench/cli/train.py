@@ -11,13 +11,18 @@ def _setting(text: str) -> tuple[str, str]:
     return key.strip(), value.strip()
 
 
-def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", metavar="RECIPE", help="dpcrn, or the name of a shipped model")
+def declare_audio(parser: argparse.ArgumentParser, is_required: bool) -> None:
     parser.add_argument(
-        "--speech", metavar="DIR", type=Path, required=True, help="clean speech, in any layout and format"
+        "--speech", metavar="DIR", type=Path, required=is_required, help="clean speech, in any layout and format"
     )
     parser.add_argument("--noise", metavar="DIR", type=Path, help="noise recordings")
     parser.add_argument("--rir", metavar="DIR", type=Path, help="room impulse responses")
+    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
+
+
+def declare(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("recipe", metavar="RECIPE", help="the name of a shipped model, such as dpcrn-small")
+    declare_audio(parser, is_required=True)
     parser.add_argument(
         "--set",
         metavar="KEY=VALUE",
@@ -27,14 +32,12 @@ def declare(parser: argparse.ArgumentParser) -> None:
         default=[],
         help="change a field of the recipe, such as steps=2000, channels=32,32,64 or name=mine",
     )
-    parser.add_argument("--device", help="cpu, cuda or cuda:N (default: cuda if there is one)")
 
 
 def execute(arguments: argparse.Namespace) -> None:
     from earbench.lab.train import train_system
+    from earbench.lab.training_data import Folders
 
-    settings = dict(arguments.set)
-    folder = train_system(
-        arguments.recipe, arguments.speech, arguments.noise, arguments.rir, settings, arguments.device
-    )
+    folders = Folders(arguments.speech, arguments.noise, arguments.rir)
+    folder = train_system(arguments.recipe, folders, dict(arguments.set), arguments.device)
     print(f"{folder.name} is now among the systems. Its weights and card are in {folder}")

@@ -112,7 +112,7 @@ def plan_by_names(
 
 
 @cache
-def _own_code() -> str:
+def own_code_version() -> str:
     """Stored scores do not outlive a change in how earbench reads, runs or scores."""
     files = sorted(
         file for part in ("audio", "models", "metrics", "evalsets") for file in (_PACKAGE / part).rglob("*.py")
@@ -192,7 +192,7 @@ def _jobs(evaluation: Evaluation, stored: ScoreCache) -> Generator[_Job | None, 
     clip_keys: dict[str, str] = {}
     for info in (None, *evaluation.systems):
         row, outputs = info.name if info else INPUT, _outputs_of(info)
-        version = _own_code(), evaluation.task, info and _version(info, evaluation.task)
+        version = own_code_version(), evaluation.task, info and _version(info, evaluation.task)
         evaluation.scores[row] = {}
         for entry in evaluation.set.entries:
             try:

@@ -138,7 +138,7 @@ class Inspection:
         self.info, self.clip, self.modules, self._columns = info, clip.for_task(info.task), tuple(modules), columns
         self.system = load_system(info)
         if (network := network_of(self.system)) is None:
-            others = listed([other.name for other in list_systems() if may_have_network(other)])
+            others = listed([other.name for other in list_systems() if may_have_network(other) and not other.ablation])
             raise InputError(f"{info.name} has no PyTorch network, so it has no gates; these have one: {others}")
         check_needs(info, clip.far is not None, clip.reference is not None)
         self.layers, left_out = survey(self.system, modules, has_far=clip.far is not None)

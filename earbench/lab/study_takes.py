@@ -16,7 +16,7 @@ from earbench.listening.study import Study, check_new_name, list_studies
 from earbench.metrics.base import Column
 
 REFERENCE = "reference"
-_STUDY_CLIPS = 12
+STUDY_CLIPS = 12
 _MUSHRA_SYSTEMS = MAX_SIGNALS - 4  # beside the input, the hidden reference and two anchors
 
 
@@ -77,17 +77,20 @@ def study_from_systems(
     return study_from_takes(name, method, clips, outputs)
 
 
+def blind_study(title: str, task: Task, clips: Sequence[Clip], systems: Sequence[SystemInfo]) -> Study:
+    """By the method that suits the clips and systems, under a name that is free."""
+    fits_mushra = len(systems) <= _MUSHRA_SYSTEMS and all(clip.for_task(task).reference is not None for clip in clips)
+    method = "echo" if task == "echo" else "mushra" if fits_mushra else "mos"
+    stem = re.sub(r"[^a-z0-9]+", "-", f"{title[:40]} {method}".lower()).strip("-")
+    taken = {study.name.lower() for study in list_studies()}
+    name = next(name for number in itertools.count(1) if (name := f"{stem}-{number}") not in taken)
+    return study_from_systems(name, method, task, clips, systems)
+
+
 def study_from_evaluation(board: Leaderboard, column: Column, a: str, b: str) -> Study:
-    """The evaluated systems on a fair sample of the clips, by the method that suits them, under a name that is free."""
+    """The evaluated systems on a fair sample of the clips."""
     evaluation = board.evaluation
     flawed = {clip for _, clip in evaluation.problems}
     entries = {entry.name: entry for entry in evaluation.set.entries}
-    clips = [entries[name].load() for name in board.spread(column, a, b, _STUDY_CLIPS) if name not in flawed]
-    fits_mushra = len(evaluation.systems) <= _MUSHRA_SYSTEMS and all(
-        clip.for_task(evaluation.task).reference is not None for clip in clips
-    )
-    method = "echo" if evaluation.task == "echo" else "mushra" if fits_mushra else "mos"
-    stem = re.sub(r"[^a-z0-9]+", "-", f"{evaluation.set.name[:40]} {method}".lower()).strip("-")
-    taken = {study.name.lower() for study in list_studies()}
-    name = next(name for number in itertools.count(1) if (name := f"{stem}-{number}") not in taken)
-    return study_from_systems(name, method, evaluation.task, clips, evaluation.systems)
+    clips = [entries[name].load() for name in board.spread(column, a, b, STUDY_CLIPS) if name not in flawed]
+    return blind_study(evaluation.set.name, evaluation.task, clips, evaluation.systems)

@@ -30,6 +30,10 @@ from earbench.models.own.source import Source, Window
 
 log = logging.getLogger(__name__)
 
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}")
+
+RECOMMENDED = ("dpcrn-small", "gconv-aec", "trgconv-vocoder", "trgconv-vocoder-direct")
+_CHAINS = {"chain-12ms": ("Gated canceller, then attention denoiser", ("gconv-aec-8ms", "attention-8ms"))}
 # By the name of each one's function in earbench.models.baselines.
 _BASELINES = {
     "log_mmse": SystemInfo(
@@ -48,6 +52,12 @@ _BASELINES = {
 _BASELINE_FUNCTIONS = {info.name: function for function, info in _BASELINES.items()}
 
 
+def _chain(name: str, summary: str, links: tuple[SystemInfo, ...]) -> SystemInfo:
+    chain = own_system(name, Source("chain", "+".join(link.name for link in links), ""), links[0].task, links)
+    macs, version = sum(link.macs_per_second or 0 for link in links), "+".join(link.version for link in links)
+    return replace(chain, kind="trained", summary=summary, macs_per_second=macs, version=version)
+
+
 def _built_in() -> dict[str, SystemInfo]:
     found = []
     for folder in checkpoint_folders().values():
@@ -55,6 +65,11 @@ def _built_in() -> dict[str, SystemInfo]:
             found.append(describe(folder))
         except InputError as error:
             log.warning("%s", error)
+    found.sort(key=lambda info: info.name not in RECOMMENDED)
+    by_name = {info.name: info for info in found}
+    for name, (summary, link_names) in _CHAINS.items():
+        if set(link_names) <= by_name.keys():
+            found.append(_chain(name, summary, tuple(by_name[link] for link in link_names)))
     found += [info for info in _BASELINES.values() if info.name != "webrtc-aec3" or find_spec("pywebrtc_audio")]
     return {info.name: info for info in found}
 
@@ -66,7 +81,7 @@ def _for_task(info: SystemInfo, task: Task | None) -> SystemInfo:
 
 
 def list_systems(task: Task | None = None) -> list[SystemInfo]:
-    """Every system that can run here, by task: trained models, baselines, then the user's own."""
+    """Every system that can run here, by task: trained models, baselines, the user's own, then ablations' variants."""
     built_in = _built_in()
     found = list(built_in.values())
     for file in sorted(registry().glob("*.json")):
@@ -74,7 +89,8 @@ def list_systems(task: Task | None = None) -> list[SystemInfo]:
             found.append(_for_task(recall(file, built_in), task))
         except InputError as error:
             log.warning("%s", error)
-    return sorted((info for info in found if task in (None, info.task)), key=lambda info: TASKS.index(info.task))
+    wanted = (info for info in found if task in (None, info.task))
+    return sorted(wanted, key=lambda info: (TASKS.index(info.task), info.ablation))
 
 
 def find_system(text: str, task: Task | None = None) -> SystemInfo:
@@ -99,18 +115,23 @@ def find_system(text: str, task: Task | None = None) -> SystemInfo:
         raise InputError(f"name the function or module too, as in {text}:model")
     if re.search(r"/|\.(py:|onnx$|zip$)", text):
         raise InputError(f"{re.sub(r':.*', '', text) if '.py:' in text else text} does not exist, or is not a system")
+    main = [name for name, info in systems.items() if not info.ablation]
     close = difflib.get_close_matches(text.lower(), systems, n=1)
-    hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(systems)}"
+    hint = f"did you mean {close[0]}?" if close else f"there are {', '.join(main)}"
     raise InputError(f"no system or folder is called '{text}'; {hint}")
 
 
 def check_name(name: str) -> None:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,79}", name):
+    if not _NAME.fullmatch(name):
         raise InputError(f"'{name}' cannot name a system: use up to 80 letters, digits, dots, dashes and underscores")
 
 
 def is_taken(name: str) -> bool:
     return name.lower() in {"input", "reference", *_BASELINE_FUNCTIONS, *(info.name.lower() for info in list_systems())}
+
+
+def is_free(name: str) -> bool:
+    return bool(_NAME.fullmatch(name)) and not is_taken(name)
 
 
 def with_timeout(info: SystemInfo, seconds: float) -> SystemInfo:
@@ -177,7 +198,7 @@ def load_system(info: SystemInfo) -> System:
 
 
 def check_needs(info: SystemInfo, has_far: bool, has_reference: bool) -> None:
-    if info.task == "echo" and not has_far and not isinstance(info, OwnSystem):
+    if info.task == "echo" and not has_far and info.kind != "own":
         raise InputError(f"{info.name} needs the far-end signal that the loudspeaker played")
     if info.kind == "oracle" and not has_reference:
         raise InputError(f"{info.name} needs a reference")

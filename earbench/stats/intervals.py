@@ -21,7 +21,7 @@ class Estimate:
     mean: float
     n: int
     error: float  # the standard error
-    degrees: int
+    degrees: float
 
     @property
     def ci95(self) -> float | None:

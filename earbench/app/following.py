@@ -1,0 +1,93 @@
+"""The task, the clip and the systems follow the user from tab to tab.
+
+Nothing happens until a tab is opened. Then whatever has changed in any tab is noted, and the opened one takes over
+the changes that it has not had yet.
+"""
+
+from collections.abc import Callable, Collection, Hashable, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import gradio as gr
+
+from earbench.app.clip_picker import Values
+from earbench.app.systems_picker import QUIET, SystemsPicker
+from earbench.audio.types import Task
+from earbench.lab.systems import list_systems
+
+Choices = dict[Hashable, Any]  # by "task", "clip", ("systems", task) or ("model", task)
+Updates = dict[Any, dict[str, Any]]  # from gr.update, each with a value
+
+
+@dataclass(frozen=True, eq=False)
+class Station:
+    tab: gr.Tab
+    controls: set[Any]
+    read: Callable[[Values], Choices]
+    write: Callable[[Choices, Values], Updates]
+    pickers: Collection[SystemsPicker] = ()  # whose lists are refreshed once it is up to date
+
+
+@dataclass
+class _Trail:
+    """One browser tab's state. Stations go by their number."""
+
+    seen: dict[int, Choices] = field(default_factory=dict)
+    waiting: dict[int, Choices] = field(default_factory=dict)
+
+
+def _arrive(stations: list[Station], here: int, state: gr.State, values: Values) -> Any:
+    trail: _Trail = values[state]
+    for number in sorted(range(len(stations)), key=here.__eq__):  # the opened tab's own changes come last, and so win
+        now = stations[number].read(values)
+        changes = {key: value for key, value in now.items() if value != trail.seen[number][key]}
+        if "clip" in changes:
+            changes["task"] = now["task"]
+        trail.seen[number] = now
+        for other, waiting in trail.waiting.items():
+            for key, value in changes.items():
+                waiting.pop(key, None)
+                waiting |= {} if other == number else {key: value}
+    changes, trail.waiting[here] = trail.waiting[here], {}
+    updates = stations[here].write(changes, values)
+    trail.seen[here] = stations[here].read({**values, **{control: new["value"] for control, new in updates.items()}})
+    return {
+        control: new["value"] if isinstance(control, gr.State) else new for control, new in updates.items()
+    } or gr.skip()
+
+
+def connect(stations: list[Station]) -> list[Any]:
+    """Returns, for each station, the event of its having been opened and brought up to date."""
+    controls = {control for station in stations for control in station.controls}
+    first = {control: control.value for control in controls}
+    state = gr.State(_Trail({n: s.read(first) for n, s in enumerate(stations)}, {n: {} for n in range(len(stations))}))
+    events = [
+        station.tab.select(partial(_arrive, stations, number, state), {*controls, state}, [*station.controls], **QUIET)
+        for number, station in enumerate(stations)
+    ]
+    for station, opened in zip(stations, events, strict=True):
+        for picker in station.pickers:
+            picker.refresh_on(opened.success)
+    return events
+
+
+def systems_station(tab: gr.Tab, task: gr.Radio, pickers: Mapping[Task, SystemsPicker]) -> Station:
+    """For a tab with a choice of task, and a list of systems for each."""
+
+    def read(values: Values) -> Choices:
+        return {"task": values[task], **{("systems", key): values[picker.ticks] for key, picker in pickers.items()}}
+
+    def write(changes: Choices, values: Values) -> Updates:
+        updates = {task: gr.update(value=changes["task"])} if "task" in changes else {}
+        for key, picker in pickers.items():
+            ticked = values[picker.ticks]
+            if ("systems", key) in changes:
+                offered = {info.name for info in list_systems(key)} - set(picker.left_out)
+                ticked = [name for name in changes["systems", key] if name in offered]
+            if (model := changes.get(("model", key))) and model not in ticked:
+                ticked = [*ticked, model]
+            updates |= picker.ticking(ticked) if ticked != values[picker.ticks] else {}
+        return updates
+
+    return Station(tab, {task, *(picker.ticks for picker in pickers.values())}, read, write, pickers.values())

@@ -1,0 +1,1 @@
+"""Ablations: variants of one recipe, trained alike and compared, and the published claims that they test."""

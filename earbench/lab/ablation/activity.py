@@ -1,0 +1,101 @@
+"""An ablation that is being trained, as other processes see it: starting it, watching it and stopping it."""
+
+import atexit
+import json
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from filelock import FileLock, Timeout
+
+from earbench.audio.errors import InputError
+from earbench.audio.home import write_whole
+from earbench.lab.ablation.files import own_folder
+from earbench.lab.ablation.records import Curve
+from earbench.lab.training_data import Folders
+
+_children: dict[str, "subprocess.Popen[bytes]"] = {}
+
+
+class Activity(NamedTuple):
+    text: str
+    share: float = 0.0  # of all the steps that were missing
+    variant: str = ""  # whose curve this is
+    curve: Curve | None = None
+    ablation: str = ""  # the name that its results go under, once that is known
+
+
+def _file(name: str, suffix: str) -> Path:
+    return own_folder() / "running" / f"{name}.{suffix}"
+
+
+@contextmanager
+def working_on(name: str) -> Iterator[Callable[[Activity], None]]:
+    """Claims an ablation for this process, and yields a function that tells the others how it goes."""
+    me = os.getpid(), psutil.Process().create_time()
+
+    def tell(activity: Activity) -> None:
+        write_whole(_file(name, "state"), json.dumps([me, activity]).encode())
+
+    try:
+        with FileLock(_file(name, "lock"), timeout=0):
+            try:
+                tell(Activity("Reading the audio…"))
+                yield tell
+            finally:
+                _file(name, "state").unlink(missing_ok=True)
+    except Timeout:
+        raise InputError(f"{name} is being trained by another process") from None
+
+
+def _worker(name: str) -> tuple[psutil.Process, Activity] | None:
+    """A killed process leaves its file behind, and its number may since have gone to another."""
+    with suppress(FileNotFoundError, psutil.Error):
+        (pid, started), activity = json.loads(_file(name, "state").read_bytes())
+        process = psutil.Process(pid)
+        if process.create_time() == started and process.status() != psutil.STATUS_ZOMBIE:
+            return process, Activity(*activity)
+    return None
+
+
+def activity_of(name: str) -> Activity | None:
+    is_starting = name in _children and _children[name].poll() is None
+    worker = _worker(name)
+    return worker[1] if worker else Activity("Starting…") if is_starting else None
+
+
+def failure_of(name: str) -> str | None:
+    """The last words of a child of this process that ended by a fault."""
+    if name not in _children or _children[name].poll() in (None, 0):
+        return None
+    lines = _file(name, "log").read_text(errors="replace").strip().splitlines()
+    is_killed = _children[name].returncode < 0 or not lines
+    return "The training was killed, perhaps for want of memory." if is_killed else lines[-1].removeprefix("earbench: ")
+
+
+def start(name: str, folders: Folders) -> None:
+    """`earbench ablate` in a child process, so that the caller stays quick and survives whatever happens to it."""
+    if activity_of(name):
+        raise InputError(f"{name} is already being trained")
+    options = [f"--{role}={folder}" for role, folder in folders._asdict().items() if folder]
+    _file(name, "log").parent.mkdir(parents=True, exist_ok=True)
+    with _file(name, "log").open("wb") as log:
+        command = [sys.executable, "-P", "-m", "earbench", "ablate", *options, "--", name]
+        quiet = os.environ | {"TQDM_DISABLE": "1"}
+        _children[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=quiet)
+    atexit.register(_children[name].terminate)
+
+
+def cancel(name: str) -> None:
+    """Finished runs stay, and the current one resumes from its last save."""
+    if (child := _children.pop(name, None)) and child.poll() is None:
+        child.terminate()
+        child.wait()
+    elif worker := _worker(name):
+        with suppress(psutil.Error):
+            worker[0].terminate()

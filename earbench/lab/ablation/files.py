@@ -1,0 +1,186 @@
+"""An ablation's file, and the runs that it asks for."""
+
+import json
+import re
+import tomllib
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from earbench.audio.errors import InputError
+from earbench.audio.home import home, write_whole
+from earbench.audio.types import Task
+from earbench.evalsets.simulated import SIMULATED
+from earbench.lab.training_data import Folders
+from earbench.metrics.base import Metric
+from earbench.metrics.catalogue import metrics_for, metrics_named
+from earbench.training.recipes import Recipe
+from earbench.training.settings import changed_recipe
+
+SHIPPED = Path(__file__).parent / "shipped"
+BASE = "base"
+
+_FORMAT = 1  # of a remembered ablation
+_MAX_BYTES, _MAX_SEEDS, _MAX_VARIANTS = 100_000, 20, 50
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,29}")
+# What the variants share, so that each sees the same examples in the same order.
+_SHARED = ("steps", "batch", "seconds")
+_SET_BY_THE_ABLATION = ("seed", "name", "summary")
+
+Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Run(NamedTuple):
+    variant: str
+    recipe: Recipe  # without name or summary, so that ablations which share a run find it
+
+
+class Ablation(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    name: str
+    question: str = ""
+    base: str
+    settings: dict[str, Any] = {}
+    variants: dict[str, dict[str, Any]] = Field(min_length=1, max_length=_MAX_VARIANTS)
+    seeds: int = Field(3, ge=2, le=_MAX_SEEDS)  # of the base; with one, the spread between seeds would be unknown
+    variant_seeds: int = Field(1, ge=1, le=_MAX_SEEDS)
+    test: Names = []  # simulated sets by name, and others by their absolute path
+    metrics: Names = []
+    # Not in a file, but remembered from the last training.
+    folders: Folders | None = None
+    data: str | None = None  # a hash of the audio in them
+
+    @property
+    def task(self) -> Task:
+        return self.recipe_of(BASE).task
+
+    @property
+    def test_sets(self) -> list[str]:
+        return self.test or [next(name for name, (task, _) in SIMULATED.items() if task == self.task)]
+
+    def chosen_metrics(self) -> list[Metric]:
+        return metrics_named(",".join(self.metrics).split(",")) if self.metrics else metrics_for(self.task)
+
+    def recipe_of(self, variant: str) -> Recipe:
+        return replace(changed_recipe(self.base, self.settings | self.variants.get(variant, {})), name="", summary="")
+
+    def changes(self, variant: str) -> str:
+        """As they would be typed after --set."""
+        return " ".join(f"{key}={_typed(value)}" for key, value in self.variants.get(variant, {}).items())
+
+    def runs(self) -> list[Run]:
+        """Seed by seed, so that a first comparison is ready early."""
+        recipes = {variant: self.recipe_of(variant) for variant in (BASE, *self.variants)}
+        return [
+            Run(variant, replace(recipe, seed=seed))
+            for seed in range(max(self.seeds, self.variant_seeds))
+            for variant, recipe in recipes.items()
+            if seed < (self.seeds if variant == BASE else self.variant_seeds)
+        ]
+
+    def check(self) -> None:
+        for name in self.variants:
+            if not _NAME.fullmatch(name) or name.lower() == BASE:
+                raise InputError(
+                    f"'{name}' cannot name a variant: use up to 30 letters, digits, dots and dashes, and not {BASE}"
+                )
+        for name, changes in {"settings": self.settings, **self.variants}.items():
+            if key := next((key for key in _SET_BY_THE_ABLATION if key in changes), None):
+                raise InputError(f"{name} sets {key}, which the ablation sets for each run")
+            if changes is not self.settings and (key := next((key for key in _SHARED if key in changes), None)):
+                raise InputError(f"{name} sets {key}, which all variants share; move it under [settings]")
+        first_with: dict[Recipe, str] = {}
+        for variant in (BASE, *self.variants):
+            if (twin := first_with.setdefault(self.recipe_of(variant), variant)) != variant:
+                raise InputError(f"{variant} is the same recipe as {twin}")
+        self.chosen_metrics()
+
+
+def _typed(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value).lower()
+
+
+def set_key(text: str, folder: Path) -> str:
+    return text if text in SIMULATED else str((folder / Path(text).expanduser()).resolve())
+
+
+def read_file(path: Path, is_upload: bool = False) -> Ablation:
+    """Its name is the file's, and a relative path in it starts from the file's folder, or an upload's from ours."""
+    if path.stat().st_size > _MAX_BYTES:
+        raise InputError(f"{path.name} is over {_MAX_BYTES // 1000} kB, which is too large for an ablation")
+    name = re.sub(r"[^A-Za-z0-9._-]+", "-", path.stem).strip("._-")[:30] or "ablation"
+    try:
+        fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        ablation = Ablation.model_validate(fields | {"name": name, "folders": None, "data": None})
+        ablation.check()
+    except ValidationError as error:
+        fault = error.errors()[-1]
+        raise InputError(f"{path.name}: {'.'.join(map(str, fault['loc']))}: {fault['msg'].lower()}") from error
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise InputError(f"{path.name} is not TOML in UTF-8: {error}") from error
+    except InputError as error:
+        raise InputError(f"{path.name}: {error}") from error
+    return ablation.model_copy(
+        update={"test": [set_key(text, Path.cwd() if is_upload else path.parent) for text in ablation.test]}
+    )
+
+
+def own_folder() -> Path:
+    return home() / "ablations"
+
+
+def shipped_names() -> list[str]:
+    return sorted(file.stem for file in SHIPPED.glob("*.toml"))
+
+
+def ablation_names() -> list[str]:
+    """The user's own come first."""
+    return [*sorted(file.stem for file in own_folder().glob("*.json")), *shipped_names()]
+
+
+def remember(ablation: Ablation) -> None:
+    content = {"format": _FORMAT, **ablation.model_dump(mode="json")}
+    write_whole(own_folder() / f"{ablation.name}.json", json.dumps(content, indent=1).encode())
+
+
+def read_stored(file: Path, newest_format: int) -> dict[str, Any]:
+    try:
+        content: dict[str, Any] = json.loads(file.read_bytes())
+        is_newer = content.pop("format") > newest_format
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
+        raise InputError(f"{file} is damaged") from error
+    if is_newer:
+        raise InputError(f"{file} was written by a newer earbench; upgrade to use it")
+    return content
+
+
+@cache
+def _shipped(name: str) -> Ablation:
+    return read_file(SHIPPED / f"{name}.toml")
+
+
+def named_ablation(name: str) -> Ablation:
+    if name in shipped_names():
+        return _shipped(name)
+    if name not in ablation_names():
+        raise InputError(f"no ablation or file is called '{name}'; there are {', '.join(ablation_names())}")
+    return Ablation.model_validate(read_stored(own_folder() / f"{name}.json", _FORMAT))
+
+
+def own_ablation(path: Path, is_upload: bool = False) -> Ablation:
+    """From a user's file. If an earlier version of it was trained, the same audio is used again."""
+    ablation = read_file(path, is_upload)
+    name = f"my-{ablation.name}" if ablation.name in shipped_names() else ablation.name
+    earlier = named_ablation(name) if name in ablation_names() else ablation
+    return ablation.model_copy(update={"name": name, "folders": earlier.folders, "data": earlier.data})
+
+
+def find_ablation(text: str, test: str | None = None) -> Ablation:
+    """By name or by the path of its file. `test` replaces its test sets."""
+    path = Path(text).expanduser()
+    ablation = own_ablation(path) if path.is_file() and text not in ablation_names() else named_ablation(text)
+    return ablation.model_copy(update={"test": [set_key(test, Path.cwd())]}) if test else ablation

@@ -1,0 +1,91 @@
+"""Each claim beside what was measured, and the advice on gating that follows from it."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
+
+from earbench.lab.ablation.claims import CLAIMS, Claim
+from earbench.lab.ablation.evidence import measurement, scores
+from earbench.lab.ablation.files import BASE
+from earbench.lab.ablation.verdicts import UNTESTABLE, Verdict, ends
+from earbench.stats.intervals import Estimate
+
+
+def signed(estimate: Estimate, digits: int, sign: str = "+") -> str:
+    return f"{estimate.mean:{sign}.{digits}f}" + ("" if estimate.ci95 is None else f" ± {estimate.ci95:.{digits}f}")
+
+
+class Finding(NamedTuple):
+    topic: str
+    claim: Claim
+    estimate: Estimate | None
+
+    @property
+    def verdict(self) -> Verdict:
+        return self.claim.claimed.verdict(self.estimate) if self.estimate else UNTESTABLE
+
+    @property
+    def measured(self) -> str:
+        is_level = self.claim.claimed.text.startswith("at ")
+        return signed(self.estimate, self.claim.digits, "" if is_level else "+") if self.estimate else "–"
+
+    def summary(self) -> dict[str, Any]:
+        claim, estimate = self.claim, self.estimate
+        return {
+            "claim": claim.text,
+            "claimed": claim.claimed.text,
+            "measured": estimate.mean if estimate else None,
+            "ci95": estimate.ci95 if estimate else None,
+            "verdict": self.verdict,
+            "claimed_value": claim.claimed.size,
+            "measure": claim.measure,
+            "method": claim.method,
+            "ablation": claim.ablation or None,
+        }
+
+
+@cache
+def tested_claims() -> list[Finding]:
+    return [
+        Finding(topic, claim, claim.evidence() if claim.evidence else None)
+        for topic, claims in CLAIMS.items()
+        for claim in claims
+    ]
+
+
+def _advice_on(choice: str, gain: Estimate, cost: str = "") -> str:
+    low, high = ends(gain)
+    effect = f"PESQ {signed(gain, 2)}{cost}"
+    if low > 0:
+        return f"{choice}: worth using, at {effect}."
+    if high < 0:
+        return f"{choice}: leave out, at {effect}."
+    return f"{choice}: no gain shown, at {effect}. Expect no more than {high:+.2f}."
+
+
+def gating_advice() -> Iterator[str]:
+    time = f", for {measurement('gating time')().mean:+.0f}% in time"
+    for choice, evidence, cost in (
+        ("Gates in a vocoder", scores("vocoder-gating", BASE, "plain", "pesq"), ""),
+        ("Gates in a canceller", scores("aec-gating", BASE, "plain", "pesq"), time),
+        ("Gates in a canceller under 16 channels", scores("aec-narrow", "gated", "plain", "pesq"), ""),
+        ("One gate in a denoiser", scores("dpcrn-gating", "gated", BASE, "pesq"), ""),
+        ("A dual gate", scores("aec-gates", "dual", BASE, "pesq"), ""),
+        ("Smoothed gates", scores("aec-gates", "smoothed", BASE, "pesq"), ""),
+        ("Residual gates", scores("aec-gates", "residual", BASE, "pesq"), ""),
+        ("Conv1d gates in place of 2-D ones", scores("aec-gates", "conv1d", BASE, "pesq"), ""),
+    ):
+        yield _advice_on(choice, evidence(), cost)
+
+
+def markdown() -> str:
+    lines = []
+    for topic in CLAIMS:
+        lines += [f"## {topic}", "", "| Claim | Measure | Claimed | Measured | Verdict | Method |", "|---" * 6 + "|"]
+        for finding in (finding for finding in tested_claims() if finding.topic == topic):
+            claim = finding.claim
+            method = f"`{claim.ablation}`: {claim.method}" if claim.ablation else claim.method
+            cells = claim.text, claim.measure, claim.claimed.text, finding.measured, finding.verdict, method
+            lines.append(f"| {' | '.join(cells)} |")
+        lines.append("")
+    return "\n".join([*lines, "## When gating is worth using", "", *(f"- {line}" for line in gating_advice()), ""])
