@@ -1,6 +1,7 @@
 """Ablations from the command line, their statistics, and the table of claims."""
 
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -64,10 +65,19 @@ def test_a_users_file_is_trained_compared_extended_and_rated(cli, home, tmp_path
     # Only what is new is trained, on the same audio, and a changed variant does not pass for the old one.
     file.write_text(TINY.replace("[8, 8, 8]", "[6, 6, 6]") + "deep = { blocks = 2 }\n")
     before = {card: card.stat().st_mtime_ns for card in home.glob("models/*/card.json")}
-    systems = [row["system"] for row in earbench.ablate(file)["variants"]]
+    systems = [row["system"] for row in earbench.ablate("tiny")["variants"]]
     assert {card: card.stat().st_mtime_ns for card in before} == before
     assert len(list(home.glob("models/*/card.json"))) == 5
     assert read_card(home / "models" / systems[1])["recipe"]["network"]["channels"] == [6, 6, 6]
+
+    # Neither another test set nor another ablation of the same runs disturbs this one.
+    assert (
+        cli.json("ablate", "tiny", "--test", shutil.copytree(tmp_path / "set", tmp_path / "copy"))["ablation"] != "tiny"
+    )
+    (tmp_path / "宽度.toml").write_text(file.read_text().replace("si_sdr", "stoi"))
+    assert cli.json("ablate", tmp_path / "宽度.toml")["differences"][0]["metric"] == "stoi"
+    assert named_ablation("tiny").test == [str(tmp_path / "set")]
+    assert not Results(named_ablation("tiny")).missing
 
     assert "tiny-mushra-1 is ready" in cli.ok("ablate", "tiny", "--study")
     assert "Votes" not in cli.ok("ablate", "tiny")
@@ -91,6 +101,11 @@ def test_a_users_file_is_trained_compared_extended_and_rated(cli, home, tmp_path
         ('"dpcrn-small"', "dpcrn-small", "is not TOML"),
         ('"set"', '"sim-echo"', "cannot be used for enhance"),
         ('"set"', '"nowhere"', "does not exist"),
+        ("channels = [8, 8, 8]", "spectral_weight = 0.05", "has no effect"),
+        ("channels = [8, 8, 8]", 'start_from = "nosuch"', "none is called 'nosuch'"),
+        ('"si_sdr"', '"erle"', "erle says nothing"),
+        ('"set"', '"set/noisy"', "needs references"),
+        ('"set"', '"~nobody-of-this-name/set"', "does not exist"),
         ('"si_sdr"', '"snr"', "no metric is called"),
     ],
 )

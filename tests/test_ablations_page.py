@@ -28,8 +28,12 @@ def test_a_claim_leads_to_its_ablation_and_a_row_to_compare_and_gates(page, serv
     row.get_by_role("button", name="Compare").click()
     compare.shows("Input", "dpcrn-crn.base", "dpcrn-gating.gated", "Reference")
     go_to(page, "Ablations")
-    row.get_by_role("button", name="Gates").click()
-    expect(page.locator("#gates-deck .heads")).to_contain_text(re.compile("dpcrn-gating.gated.*encoder.2", re.S))
+    button(page, "Gates beat plain convolutions in a canceller").click()
+    page.locator("tr[data-variant=plain]").get_by_role("button", name="Compare").click()
+    expect(compare.deck.locator(".heads")).to_contain_text("aec-gating.plain")
+    go_to(page, "Ablations")
+    page.locator("tr[data-variant=base]").get_by_role("button", name="Gates").click()
+    expect(page.locator("#gates-deck .heads")).to_contain_text(re.compile("aec-gating.base.*encoder.2", re.S))
 
 
 def test_a_users_ablation_is_trained_cancelled_resumed_and_rated(page, server, tmp_path, monkeypatch):

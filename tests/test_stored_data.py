@@ -12,7 +12,7 @@ import pytest
 
 import earbench
 from earbench.db import tables
-from tests.helpers import noisy, speech
+from tests.helpers import SOUNDS, noisy, speech
 from tests.listeners import Listener, count
 
 
@@ -36,3 +36,10 @@ def test_a_checkpoint_and_an_added_system_give_the_same_audio(home):
     np.testing.assert_allclose(
         earbench.run("kept-chain", clip).audio[::8], expected, atol=1e-3 * np.abs(expected).max()
     )
+
+
+def test_the_same_training_command_finds_its_stored_run(home):
+    before = (home / "models/kept-canceller/card.json").read_bytes()
+    settings = {"name": "kept-canceller", "steps": 3, "batch": 1, "seconds": 0.5, "channels": (4, 4, 4), "blocks": 1}
+    assert earbench.train("gconv-aec", SOUNDS / "speech", **settings) == "kept-canceller"
+    assert (home / "models/kept-canceller/card.json").read_bytes() == before

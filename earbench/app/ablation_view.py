@@ -1,9 +1,10 @@
 """What the Ablations tab shows."""
 
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
-import plotly.graph_objects as go
+from plotly.subplots import make_subplots
 
 from earbench.app import report
 from earbench.app.evaluation_view import in_house_style
@@ -15,7 +16,7 @@ from earbench.lab.ablation.results import Results
 
 part = partial(report.part, template="ablation.html")
 
-_LOSS_FIELDS = ("loss", "phase_share", "snr_weight", "spectral_weight", "silence_weight")
+_LOSS_FIELDS = ("snr_db", "loss", "phase_share", "snr_weight", "spectral_weight", "silence_weight")
 
 
 def claims() -> str:
@@ -30,24 +31,23 @@ def learning_curves(results: Results, now: Activity | None) -> Any:
     curves += [(now.variant, now.curve, "dot")] if now and now.curve and now.variant in variants else []
     if not curves:
         return None
-    losses = {variant: [getattr(ablation.recipe_of(variant), key) for key in _LOSS_FIELDS] for variant in variants}
-    figure, named = go.Figure(), set()
+    losses = {variant: attrgetter(*_LOSS_FIELDS)(ablation.recipe_of(variant)) for variant in variants}
+    kinds = list(dict.fromkeys(losses.values()))  # losses that are different quantities get a panel each
+    figure, named = make_subplots(cols=len(kinds)), set()
     for variant, curve, dash in curves:
-        is_apart = losses[variant] != losses[BASE]  # its loss is another quantity
         figure.add_scatter(
             x=[point["step"] for point in curve],
             y=[point["validation"] for point in curve],
-            name=f"{variant} (right axis)" if is_apart else variant,
-            yaxis="y2" if is_apart else "y",
+            name=variant,
+            row=1,
+            col=1 + kinds.index(losses[variant]),
             mode="lines" if len(curve) > 1 else "markers",
             line={"color": LINE_COLOURS[variants.index(variant) % len(LINE_COLOURS)], "width": 1.5, "dash": dash},
             legendgroup=variant,
             showlegend=variant not in named,
         )
         named.add(variant)
+    figure.update_xaxes(title="Step", zeroline=False).update_yaxes(zeroline=False)
     return in_house_style(figure, "Learning curves, one for each seed").update_layout(
-        xaxis={"title": "Step", "zeroline": False},
-        yaxis={"title": "Validation loss ↓", "zeroline": False},
-        yaxis2={"overlaying": "y", "side": "right", "showgrid": False, "zeroline": False},
-        legend={"x": 1.06, "tracegroupgap": 0},
+        yaxis={"title": "Validation loss ↓"}, legend={"tracegroupgap": 0}
     )

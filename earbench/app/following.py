@@ -13,7 +13,7 @@ import gradio as gr
 
 from earbench.app.clip_picker import Values
 from earbench.app.systems_picker import QUIET, SystemsPicker
-from earbench.audio.types import Task
+from earbench.audio.types import TASKS, Task
 from earbench.lab.systems import list_systems
 
 Choices = dict[Hashable, Any]  # by "task", "clip", ("systems", task) or ("model", task)
@@ -45,6 +45,9 @@ def _arrive(stations: list[Station], here: int, state: gr.State, values: Values)
         if "clip" in changes:
             changes["task"] = now["task"]
         trail.seen[number] = now
+        for task in TASKS:  # a model that was chosen outranks the systems that were ticked before
+            if ("model", task) in changes:
+                trail.waiting[number].pop(("systems", task), None)
         for other, waiting in trail.waiting.items():
             for key, value in changes.items():
                 waiting.pop(key, None)

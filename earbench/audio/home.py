@@ -31,4 +31,4 @@ def write_whole(path: Path, content: bytes) -> None:
 
 def typed_path(text: str) -> Path:
     """File managers copy a path with quotation marks around it."""
-    return Path(text.strip().strip("\"'")).expanduser()
+    return Path(os.path.expanduser(text.strip().strip("\"'")))

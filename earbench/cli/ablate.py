@@ -24,7 +24,13 @@ def declare(parser: argparse.ArgumentParser) -> None:
 def _print_list(as_json: bool) -> None:
     from earbench.lab.ablation.files import ablation_names, named_ablation
 
-    rows = [[found.name, found.base, found.question] for found in map(named_ablation, ablation_names())]
+    rows = []
+    for name in ablation_names():
+        try:
+            found = named_ablation(name)
+            rows.append([name, found.base, found.question])
+        except InputError as error:
+            rows.append([name, "", str(error)])
     if as_json:
         print_json([dict(zip(("name", "base", "question"), row, strict=True)) for row in rows])
     else:

@@ -51,7 +51,7 @@ def is_zip(path: Path) -> bool:
 def _drop_unused(root: Path) -> None:
     """Each is renamed first, so that a kill cannot leave half of it to be taken for the whole."""
     for folder in root.iterdir():
-        with suppress(FileNotFoundError):  # another process is doing the same
+        with suppress(OSError):  # it is a stray file, or another process is doing the same
             if time.time() - folder.stat().st_mtime > _KEPT_SECONDS:
                 shutil.rmtree(folder.rename(folder.with_name(f".{folder.name.lstrip('.')}")))
 

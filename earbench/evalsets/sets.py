@@ -1,5 +1,6 @@
 """Opening a test set by its name or path."""
 
+import os
 from pathlib import Path
 
 from earbench.audio.errors import InputError
@@ -23,7 +24,7 @@ def _entries(path: Path, notes: list[str]) -> list[FileEntry]:
 
 def open_set(text: str) -> EvalSet:
     """A folder, a zip file, a manifest, or the name of a simulated set."""
-    path = Path(text).expanduser()
+    path = Path(os.path.expanduser(text))
     if not (text and path.exists()):
         from earbench.evalsets.simulated import SIMULATED, simulated_set  # mixing needs torch, which is slow to import
 

@@ -1,6 +1,7 @@
 """Users' own systems: recognising one from its text, remembering it, and bringing its output into line."""
 
 import json
+import os
 import re
 import threading
 import time
@@ -73,12 +74,12 @@ def outputs_source(path: Path) -> Source:
 
 def source_of(text: str) -> Source | None:
     """What some text names, if it has the form of a command, code, an ONNX file, or outputs."""
-    here, path = str(Path.cwd()), Path(text).expanduser()
+    here, path = str(Path.cwd()), Path(os.path.expanduser(text))
     if re.search(r"\{(input|output)\}", text):
         command_words(text)
         return Source("command", text, here)
     if code := re.fullmatch(r"(.+\.py):(\w+)", text):
-        path = Path(code[1]).expanduser()
+        path = Path(os.path.expanduser(code[1]))
         return Source("python", f"{path.resolve()}:{code[2]}", here) if path.is_file() else None
     if path.suffix.lower() == ".onnx" and path.is_file():
         return Source("onnx", str(path.resolve()), here)

@@ -13,7 +13,7 @@ from earbench.audio.home import home, write_whole
 from earbench.audio.types import SAMPLE_RATE, Clip, SystemInfo
 from earbench.lab.evaluate import own_code_version
 from earbench.lab.own_systems import OwnSystem
-from earbench.lab.systems import add_system, is_free, list_systems, remove_system, run_system
+from earbench.lab.systems import add_system, is_free, list_systems, ready, remove_system, run_system
 from earbench.models.cards import checkpoint_folders, read_card
 from earbench.models.own.onnx_graph import OnnxModel
 from earbench.models.own.source import Source
@@ -47,7 +47,11 @@ def _graph(links: tuple[SystemInfo, ...]) -> "ModelProto":
 def open_stream(info: SystemInfo) -> Stream:
     """Frame by frame, ONNX Runtime is several times faster than PyTorch, so a model is exported on first use."""
     if isinstance(info, OwnSystem) and info.source.kind == "onnx":
-        return Stream(OnnxModel(info.source).start())
+        ready(info)  # a file that cannot be loaded fails there, in one line and in a process of its own
+        model = OnnxModel(info.source)
+        if model.rate != SAMPLE_RATE:
+            raise InputError(f"streams run at 16 kHz, and {info.name} works at {model.rate} Hz")
+        return Stream(model.start())
     versions = "".join([own_code_version(), *(link.version for link in _links(info))])
     file = home() / "exported" / f"{hashlib.sha256(versions.encode()).hexdigest()[:32]}.onnx"
     if not file.exists():

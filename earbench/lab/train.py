@@ -25,6 +25,12 @@ from earbench.training.settings import recipe_with
 
 log = logging.getLogger(__name__)
 
+# A stored run is found by its fingerprint, so a field that came after 0.1.0 enters it only when it is changed.
+_LATER_FIELDS = {
+    *("start_from", "phase_share", "snr_weight", "silence_weight", "babble", "phase_rotation", "band_masking"),
+    *("intra", "inter", "norm", "residuals", "block_frames", "relative_level", "linear_block"),
+}
+
 
 def _device(name: str | None) -> torch.device:
     name = name or ("cuda" if torch.cuda.is_available() else "cpu")
@@ -44,7 +50,12 @@ def _hardware(device: torch.device) -> str:
 
 
 def _fingerprint(base: str, recipe: Recipe, data: TrainingData) -> str:
-    return json_hash([asdict(replace(recipe, name=base)), data.summary])
+    fields = asdict(replace(recipe, name=base))
+    for values, part in ((fields, recipe), (fields["network"], recipe.network)):
+        for key in _LATER_FIELDS & values.keys():
+            if values[key] == getattr(type(part), key):
+                del values[key]
+    return json_hash([fields, data.summary])
 
 
 def _may_use(name: str, fingerprint: str) -> bool:
@@ -68,7 +79,7 @@ def _claim(name: str, fingerprint: str) -> Path:
     return folder
 
 
-def _starting_point(recipe: Recipe) -> Path | None:
+def starting_point(recipe: Recipe) -> Path | None:
     if not recipe.start_from:
         return None
     folder = checkpoint_folders().get(recipe.start_from)
@@ -90,7 +101,7 @@ def train_recipe(
     ablation: str = "",
 ) -> Path:
     """Train, or continue an interrupted run of the same recipe on the same audio. Returns the checkpoint's folder."""
-    processor, start = _device(device), _starting_point(recipe)
+    processor, start = _device(device), starting_point(recipe)
     folder = _claim(recipe.name, _fingerprint(base, recipe, data))
     if (folder / CARD).exists():
         log.info("%s is already trained", folder.name)
@@ -146,7 +157,7 @@ def train_system(
     recipe = recipe_with(base, settings)
     # A mistake in these two should not have to wait for the decoding.
     _device(device)
-    _starting_point(recipe)
+    starting_point(recipe)
     data = TrainingData(recipe.task, folders)
     name = recipe.name if "name" in settings else f"{base}-{_fingerprint(base, recipe, data)[:6]}"
     return train_recipe(base, replace(recipe, name=name), data, device)

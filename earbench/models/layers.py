@@ -42,7 +42,7 @@ def with_history(owner: object, x: Tensor, frames: int, state: State | None) -> 
 
 
 def running_mean(owner: object, x: Tensor, memory: float, state: State | None) -> Tensor:
-    """Along time in a 2-D tensor, each step counting `memory` times as much as the next. It starts at the first step."""
+    """Along time in a 2-D tensor, since its start, with each step counting `memory` times as much as the next."""
     lags = torch.arange(x.shape[2], device=x.device)[:, None] - torch.arange(x.shape[2], device=x.device)
     weights = torch.where(lags >= 0, memory ** lags.clamp(min=0), 0)
     sums = weights @ nn.functional.pad(x, (0, 1), value=1.0)  # the last column sums the weights themselves

@@ -49,6 +49,15 @@ def _check_gating(recipe: Recipe) -> None:
         raise InputError(f"gated lists encoder layers, from 1 to {len(config.channels)}")
 
 
+def idle_fields(recipe: Recipe) -> list[str]:
+    """Those that this recipe's task or loss never reads."""
+    of_loss = {"compressed": ["phase_share", "snr_weight"], "authors": ["spectral_weight"]}
+    if recipe.task == "vocode":
+        return ["loss", "snr_db", *of_loss["compressed"], *of_loss["authors"]]
+    other_loss = "authors" if recipe.loss == "compressed" else "compressed"
+    return ["snr_db" if recipe.task == "echo" else "linear_block", *of_loss[other_loss]]
+
+
 def check_recipe(recipe: Recipe) -> None:
     _check_gating(recipe)
     for key in _POSITIVE:

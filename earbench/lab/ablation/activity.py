@@ -19,7 +19,13 @@ from earbench.lab.ablation.files import own_folder
 from earbench.lab.ablation.records import Curve
 from earbench.lab.training_data import Folders
 
-_children: dict[str, "subprocess.Popen[bytes]"] = {}
+
+class _Child(NamedTuple):
+    process: "subprocess.Popen[bytes]"
+    log: Path
+
+
+_children: dict[str, _Child] = {}
 
 
 class Activity(NamedTuple):
@@ -64,18 +70,19 @@ def _worker(name: str) -> tuple[psutil.Process, Activity] | None:
 
 
 def activity_of(name: str) -> Activity | None:
-    is_starting = name in _children and _children[name].poll() is None
-    worker = _worker(name)
-    return worker[1] if worker else Activity("Starting…") if is_starting else None
+    worker, child = _worker(name), _children.get(name)
+    if child and worker and worker[1].ablation not in ("", name):  # the child goes with the name of its results
+        _children[worker[1].ablation] = _children.pop(name)
+    return worker[1] if worker else Activity("Starting…") if child and child.process.poll() is None else None
 
 
 def failure_of(name: str) -> str | None:
     """The last words of a child of this process that ended by a fault."""
-    if name not in _children or _children[name].poll() in (None, 0):
+    if not (child := _children.get(name)) or child.process.poll() in (None, 0):
         return None
-    lines = _file(name, "log").read_text(errors="replace").strip().splitlines()
-    is_killed = _children[name].returncode < 0 or not lines
-    return "The training was killed, perhaps for want of memory." if is_killed else lines[-1].removeprefix("earbench: ")
+    lines = child.log.read_text(errors="replace").strip().splitlines()
+    is_killed = child.process.returncode < 0 or child.process.returncode > 128 or not lines
+    return "The training was killed. Train again to go on." if is_killed else lines[-1].removeprefix("earbench: ")
 
 
 def start(name: str, folders: Folders) -> None:
@@ -87,15 +94,16 @@ def start(name: str, folders: Folders) -> None:
     with _file(name, "log").open("wb") as log:
         command = [sys.executable, "-P", "-m", "earbench", "ablate", *options, "--", name]
         quiet = os.environ | {"TQDM_DISABLE": "1"}
-        _children[name] = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=quiet)
-    atexit.register(_children[name].terminate)
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, env=quiet)
+    _children[name] = _Child(process, _file(name, "log"))
+    atexit.register(process.terminate)
 
 
 def cancel(name: str) -> None:
     """Finished runs stay, and the current one resumes from its last save."""
-    if (child := _children.pop(name, None)) and child.poll() is None:
-        child.terminate()
-        child.wait()
+    if (child := _children.pop(name, None)) and child.process.poll() is None:
+        child.process.terminate()
+        child.process.wait()
     elif worker := _worker(name):
         with suppress(psutil.Error):
             worker[0].terminate()

@@ -210,7 +210,7 @@ ECHO = (
         "ERLE, %",
         Effect(18),
         scores("aec-gates", "dual", BASE, "erle", "sim-car/.*(sudden|moving)", percent=True),
-        "dual minus base, in a simulated car whose path jumps or moves.",
+        "dual minus base, in a simulated car whose path jumps or moves. It has 80% more parameters.",
         "aec-gates",
         0,
     ),

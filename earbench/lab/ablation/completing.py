@@ -16,7 +16,7 @@ from earbench.lab.ablation.results import Results
 from earbench.lab.evaluate import plan, run_with_bar
 from earbench.lab.leaderboard import comparable
 from earbench.lab.systems import find_system
-from earbench.lab.train import train_recipe, unclaimed_name
+from earbench.lab.train import starting_point, train_recipe, unclaimed_name
 from earbench.lab.training_data import Folders, TrainingData, data_hash, json_hash
 from earbench.metrics.catalogue import columns_of
 from earbench.models.cards import checkpoint_folders, read_card
@@ -47,7 +47,7 @@ def _scored(record: Record, ablation: Ablation, sets: dict[str, EvalSet]) -> Rec
         if metrics := [m for m in ablation.chosen_metrics() if any(column.key not in known for column in m.columns)]:
             rows = run_with_bar(plan(test_set, [info], metrics, info.task)).evaluation.scores
             values = {column.key: comparable(rows, column).get(info.name, {}) for column in columns_of(metrics)}
-            scores[key] = known | {
+            scores[key] = scores.get(key, {}) | {
                 column: {clip: round(value, 4) for clip, value in sorted(clips.items())}
                 for column, clips in values.items()
             }
@@ -68,12 +68,11 @@ def _train(
 
 
 def own_name(ablation: Ablation) -> str:
-    """A shipped ablation on other audio or another test set is the user's own, under a longer name."""
+    """A shipped ablation on other audio is the user's own, under a longer name."""
     if ablation.name not in shipped_names():
         return ablation.name
-    shipped = named_ablation(ablation.name)
-    is_same = ablation.test == shipped.test and Results(shipped).data in (ablation.data, "")
-    return ablation.name if is_same else f"{ablation.name}-{json_hash([ablation.data, ablation.test])[:6]}"
+    is_same = Results(named_ablation(ablation.name)).data in (ablation.data, "")
+    return ablation.name if is_same else f"{ablation.name}-{json_hash(ablation.data)[:6]}"
 
 
 def _with_audio(ablation: Ablation, folders: Folders | None) -> tuple[Ablation, TrainingData | None]:
@@ -88,11 +87,17 @@ def _check(ablation: Ablation) -> dict[str, EvalSet]:
     for variant in (BASE, *ablation.variants):
         try:
             check_recipe(ablation.recipe_of(variant))
+            starting_point(ablation.recipe_of(variant))
         except InputError as error:
             raise InputError(f"{variant}: {error}") from error
     sets = {key: open_set(key) for key in ablation.test_sets}
     for test_set in sets.values():
-        plan(test_set, [], ablation.chosen_metrics(), ablation.task)
+        planned = plan(test_set, [], ablation.chosen_metrics(), ablation.task)
+        for metric in planned.metrics:
+            if ablation.task not in metric.tasks:
+                raise InputError(f"{metric.name} says nothing about a model for {ablation.task}")
+            if metric.needs == "reference" and not planned.set.has_reference:
+                raise InputError(f"{metric.name} needs references, and {test_set.name} has none; list other metrics")
     return sets
 
 

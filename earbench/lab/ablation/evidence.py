@@ -39,10 +39,10 @@ def scores(ablation: str, first: str, second: str, column: str, clips: str = "",
     return measure
 
 
-def more_parameters(ablation: str, variant: str) -> Evidence:
+def more_parameters(ablation: str, variant: str, than: str = BASE) -> Evidence:
     def measure() -> Estimate:
         records = shipped(ablation).records
-        return Estimate(100 * (records[variant][0].parameters / records[BASE][0].parameters - 1), 1, 0, 0)
+        return Estimate(100 * (records[variant][0].parameters / records[than][0].parameters - 1), 1, 0, 0)
 
     return measure
 

@@ -11,21 +11,21 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from earbench.audio.errors import InputError
-from earbench.audio.home import home, write_whole
+from earbench.audio.home import home, typed_path, write_whole
 from earbench.audio.types import Task
 from earbench.evalsets.simulated import SIMULATED
-from earbench.lab.training_data import Folders
+from earbench.lab.training_data import Folders, json_hash
 from earbench.metrics.base import Metric
 from earbench.metrics.catalogue import metrics_for, metrics_named
 from earbench.training.recipes import Recipe
-from earbench.training.settings import changed_recipe
+from earbench.training.settings import changed_recipe, idle_fields
 
 SHIPPED = Path(__file__).parent / "shipped"
 BASE = "base"
 
 _FORMAT = 1  # of a remembered ablation
 _MAX_BYTES, _MAX_SEEDS, _MAX_VARIANTS = 100_000, 20, 50
-_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,29}")
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,23}")
 # What the variants share, so that each sees the same examples in the same order.
 _SHARED = ("steps", "batch", "seconds")
 _SET_BY_THE_ABLATION = ("seed", "name", "summary")
@@ -50,8 +50,9 @@ class Ablation(BaseModel):
     variant_seeds: int = Field(1, ge=1, le=_MAX_SEEDS)
     test: Names = []  # simulated sets by name, and others by their absolute path
     metrics: Names = []
-    # Not in a file, but remembered from the last training.
-    folders: Folders | None = None
+    # Not in a file, but remembered.
+    file: Path | None = None  # that it is read from afresh, so long as that is there
+    folders: Folders | None = None  # of the last training
     data: str | None = None  # a hash of the audio in them
 
     @property
@@ -86,7 +87,7 @@ class Ablation(BaseModel):
         for name in self.variants:
             if not _NAME.fullmatch(name) or name.lower() == BASE:
                 raise InputError(
-                    f"'{name}' cannot name a variant: use up to 30 letters, digits, dots and dashes, and not {BASE}"
+                    f"'{name}' cannot name a variant: use up to 24 letters, digits, dots and dashes, and not {BASE}"
                 )
         for name, changes in {"settings": self.settings, **self.variants}.items():
             if key := next((key for key in _SET_BY_THE_ABLATION if key in changes), None):
@@ -95,7 +96,10 @@ class Ablation(BaseModel):
                 raise InputError(f"{name} sets {key}, which all variants share; move it under [settings]")
         first_with: dict[Recipe, str] = {}
         for variant in (BASE, *self.variants):
-            if (twin := first_with.setdefault(self.recipe_of(variant), variant)) != variant:
+            recipe = self.recipe_of(variant)
+            if idle := next((key for key in idle_fields(recipe) if key in self.variants.get(variant, ())), None):
+                raise InputError(f"{variant} sets {idle}, which has no effect in that recipe")
+            if (twin := first_with.setdefault(recipe, variant)) != variant:
                 raise InputError(f"{variant} is the same recipe as {twin}")
         self.chosen_metrics()
 
@@ -105,17 +109,19 @@ def _typed(value: object) -> str:
 
 
 def set_key(text: str, folder: Path) -> str:
-    return text if text in SIMULATED else str((folder / Path(text).expanduser()).resolve())
+    return text if text in SIMULATED else str((folder / typed_path(text)).resolve())
 
 
 def read_file(path: Path, is_upload: bool = False) -> Ablation:
     """Its name is the file's, and a relative path in it starts from the file's folder, or an upload's from ours."""
     if path.stat().st_size > _MAX_BYTES:
         raise InputError(f"{path.name} is over {_MAX_BYTES // 1000} kB, which is too large for an ablation")
-    name = re.sub(r"[^A-Za-z0-9._-]+", "-", path.stem).strip("._-")[:30] or "ablation"
+    name = path.stem
+    if not _NAME.fullmatch(name):  # the hash keeps files apart whose names differ only in what is dropped
+        name = f"{re.sub('[^A-Za-z0-9]+', '-', name)[:17].strip('-') or 'ablation'}-{json_hash(name)[:6]}"
     try:
         fields = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-        ablation = Ablation.model_validate(fields | {"name": name, "folders": None, "data": None})
+        ablation = Ablation.model_validate(fields | {"name": name, "file": None, "folders": None, "data": None})
         ablation.check()
     except ValidationError as error:
         fault = error.errors()[-1]
@@ -163,24 +169,32 @@ def _shipped(name: str) -> Ablation:
     return read_file(SHIPPED / f"{name}.toml")
 
 
+def _remembered(name: str) -> Ablation:
+    return Ablation.model_validate(read_stored(own_folder() / f"{name}.json", _FORMAT))
+
+
 def named_ablation(name: str) -> Ablation:
     if name in shipped_names():
         return _shipped(name)
     if name not in ablation_names():
         raise InputError(f"no ablation or file is called '{name}'; there are {', '.join(ablation_names())}")
-    return Ablation.model_validate(read_stored(own_folder() / f"{name}.json", _FORMAT))
+    stored = _remembered(name)
+    return own_ablation(stored.file) if stored.file and stored.file.is_file() else stored
 
 
 def own_ablation(path: Path, is_upload: bool = False) -> Ablation:
     """From a user's file. If an earlier version of it was trained, the same audio is used again."""
     ablation = read_file(path, is_upload)
     name = f"my-{ablation.name}" if ablation.name in shipped_names() else ablation.name
-    earlier = named_ablation(name) if name in ablation_names() else ablation
-    return ablation.model_copy(update={"name": name, "folders": earlier.folders, "data": earlier.data})
+    earlier = _remembered(name) if name in ablation_names() else ablation
+    file = None if is_upload else path.absolute()
+    return ablation.model_copy(update={"name": name, "file": file, "folders": earlier.folders, "data": earlier.data})
 
 
 def find_ablation(text: str, test: str | None = None) -> Ablation:
-    """By name or by the path of its file. `test` replaces its test sets."""
-    path = Path(text).expanduser()
+    """By name or by the path of its file. With another `test`, it is a new ablation of the same runs."""
+    path = typed_path(text)
     ablation = own_ablation(path) if path.is_file() and text not in ablation_names() else named_ablation(text)
-    return ablation.model_copy(update={"test": [set_key(test, Path.cwd())]}) if test else ablation
+    if not test or (sets := [set_key(test, Path.cwd())]) == ablation.test_sets:
+        return ablation
+    return ablation.model_copy(update={"name": f"{ablation.name}-{json_hash(sets)[:6]}", "test": sets, "file": None})

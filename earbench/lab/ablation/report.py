@@ -5,14 +5,14 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from earbench.lab.ablation.claims import CLAIMS, Claim
-from earbench.lab.ablation.evidence import measurement, scores
+from earbench.lab.ablation.evidence import more_parameters, scores
 from earbench.lab.ablation.files import BASE
 from earbench.lab.ablation.verdicts import UNTESTABLE, Verdict, ends
 from earbench.stats.intervals import Estimate
 
 
 def signed(estimate: Estimate, digits: int, sign: str = "+") -> str:
-    return f"{estimate.mean:{sign}.{digits}f}" + ("" if estimate.ci95 is None else f" ± {estimate.ci95:.{digits}f}")
+    return f"{estimate.mean:{sign}z.{digits}f}" + ("" if estimate.ci95 is None else f" ± {estimate.ci95:.{digits}f}")
 
 
 class Finding(NamedTuple):
@@ -60,22 +60,22 @@ def _advice_on(choice: str, gain: Estimate, cost: str = "") -> str:
         return f"{choice}: worth using, at {effect}."
     if high < 0:
         return f"{choice}: leave out, at {effect}."
-    return f"{choice}: no gain shown, at {effect}. Expect no more than {high:+.2f}."
+    return f"{choice}: no gain shown, at {effect}. A gain above {high:.2f} is unlikely."
 
 
 def gating_advice() -> Iterator[str]:
-    time = f", for {measurement('gating time')().mean:+.0f}% in time"
-    for choice, evidence, cost in (
-        ("Gates in a vocoder", scores("vocoder-gating", BASE, "plain", "pesq"), ""),
-        ("Gates in a canceller", scores("aec-gating", BASE, "plain", "pesq"), time),
-        ("Gates in a canceller under 16 channels", scores("aec-narrow", "gated", "plain", "pesq"), ""),
-        ("One gate in a denoiser", scores("dpcrn-gating", "gated", BASE, "pesq"), ""),
-        ("A dual gate", scores("aec-gates", "dual", BASE, "pesq"), ""),
-        ("Smoothed gates", scores("aec-gates", "smoothed", BASE, "pesq"), ""),
-        ("Residual gates", scores("aec-gates", "residual", BASE, "pesq"), ""),
-        ("Conv1d gates in place of 2-D ones", scores("aec-gates", "conv1d", BASE, "pesq"), ""),
+    for choice, ablation, first, second in (
+        ("Gates in a vocoder", "vocoder-gating", BASE, "plain"),
+        ("Gates in a canceller", "aec-gating", BASE, "plain"),
+        ("Gates in a canceller under 16 channels", "aec-narrow", "gated", "plain"),
+        ("One gate in a denoiser", "dpcrn-gating", "gated", BASE),
+        ("A dual gate", "aec-gates", "dual", BASE),
+        ("Smoothed gates", "aec-gates", "smoothed", BASE),
+        ("Residual gates", "aec-gates", "residual", BASE),
+        ("Conv1d gates in place of 2-D ones", "aec-gates", "conv1d", BASE),
     ):
-        yield _advice_on(choice, evidence(), cost)
+        cost = f" and {more_parameters(ablation, first, second)().mean:+z.0f}% parameters"
+        yield _advice_on(choice, scores(ablation, first, second, "pesq")(), cost)
 
 
 def markdown() -> str:

@@ -43,7 +43,7 @@ class OnnxModel:
         self._session = onnxruntime.InferenceSession(source.target, options, providers=["CPUExecutionProvider"])
         self._inputs = self._session.get_inputs()
         self.facts: dict[str, str] = self._session.get_modelmeta().custom_metadata_map
-        self._rate = source.sample_rate or int(self.facts.get("sample_rate", SAMPLE_RATE))
+        self.rate = source.sample_rate or int(self.facts.get("sample_rate", SAMPLE_RATE))
 
         shape = self._inputs[0].shape
         self._frame_shape = _fixed(shape)
@@ -104,10 +104,10 @@ class OnnxModel:
         return np.concatenate([stream(heard, far if self._signals == 2 else None), stream.flush()])[stream.latency :]
 
     def __call__(self, clip: Clip) -> Recording:
-        heard, far = feed(clip, self._rate)
+        heard, far = feed(clip, self.rate)
         if self._streams:
             return mono_recording(
-                self._by_spectra(heard) if self._takes_spectra else self._by_blocks(heard, far), self._rate
+                self._by_spectra(heard) if self._takes_spectra else self._by_blocks(heard, far), self.rate
             )
         if len(self._inputs) == 2 and far is None:
             raise InputError(
@@ -118,4 +118,4 @@ class OnnxModel:
             for entry, signal in zip(self._inputs, (heard, far), strict=False)
             if signal is not None
         }
-        return mono_recording(self._session.run(None, values)[0], self._rate)
+        return mono_recording(self._session.run(None, values)[0], self.rate)
