@@ -75,7 +75,18 @@ def _band(mixer: Mixer, signal: Tensor, low: float, high: tuple[float, float]) -
     return (frequencies > low) / (1 + (frequencies / mixer.uniform(*high)).pow(4))
 
 
-def scenes(mixer: Mixer) -> tuple[Tensor, Tensor, Tensor]:
+def _knocks(mixer: Mixer) -> Tensor:
+    """Bumps and clicks of a device being handled, about one a second, from well under speech to over it."""
+    hits = mixer.tensor(mixer.rng.random((mixer.batch, mixer.samples))) < mixer.uniform(0.4, 2) / SAMPLE_RATE
+    sizes = hits * simulate.gain(mixer.uniform(-22, 16, mixer.samples))
+    seconds = torch.arange(SAMPLE_RATE // 2, device=mixer.device) / SAMPLE_RATE
+    envelope = simulate.convolve(sizes, (-seconds * mixer.uniform(2.3, 5.3).exp()).exp())
+    white = mixer.white()
+    low_pass = 1 / (1 + (simulate.hertz(white) / mixer.uniform(3.5, 7).exp()).pow(mixer.uniform(1, 2.5)))
+    return envelope * simulate.at_level(simulate.filtered(white, low_pass * mixer.equaliser(white, 8)), 0)
+
+
+def scenes(mixer: Mixer, knocks: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
     """The microphone, the far end, and the near-end speech as it stands in the microphone."""
     noise, rough = mixer.noise(), mixer.chance(0.62)
     far = _far_end(mixer, noise.roll(1, 0))
@@ -86,6 +97,9 @@ def scenes(mixer: Mixer) -> tuple[Tensor, Tensor, Tensor]:
     )
     near = mixer.sometimes_in_a_room(mixer.speech(), 0.4) * _turns(mixer, 0.62) * mixer.chance(0.88)
     mic = near + echo + noise * simulate.gain(mixer.uniform(-55, -12))
+    if knocks:
+        loud_noise = noise * simulate.gain(mixer.uniform(-20, -3)) * mixer.chance(0.3)
+        mic = mic + mixer.chance(knocks) * (_knocks(mixer) + loud_noise)
     scale = simulate.gain(mixer.uniform(-40, -15)) / simulate.rms(mic).clamp(min=0.7)
     ceiling = torch.where(rough * mixer.chance(0.2) > 0, simulate.rms(mic * scale) * mixer.uniform(1.5, 5), 1.0)
     return torch.minimum(torch.maximum(mic * scale, -ceiling), ceiling), far, near * scale
@@ -98,18 +112,20 @@ class EchoPool:
     long, and each pool of them serves several steps.
     """
 
-    def __init__(self, sources: Sources, seed: int, batch: int, samples: int, block: int, device: torch.device) -> None:
+    def __init__(
+        self, sources: Sources, seed: int, batch: int, samples: int, block: int, knocks: float, device: torch.device
+    ) -> None:
         self._sources, self._seed, self._batch, self._block, self._device = sources, seed, batch, block, device
         self._samples = min(samples, SCENE_SAMPLES)
         self._steps_a_pool = max(_GROUPS * _GROUP * SCENE_SAMPLES * _REUSE // (batch * self._samples), 1)
-        self._number = -1
+        self._knocks, self._number = knocks, -1
         self._groups: dict[int, Tensor] = {}
 
     def _group(self, index: int) -> Tensor:
         """[scenes, 5, samples]: the linear stage's four signals, then the target."""
         if index not in self._groups:
             mixer = Mixer(self._sources, (self._seed, self._number, index, 1), _GROUP, SCENE_SAMPLES, self._device)
-            mic, far, near = scenes(mixer)
+            mic, far, near = scenes(mixer, self._knocks)
             heard = cancel_linear_echo(mic, far, {}, block=self._block)
             self._groups[index] = torch.cat([heard, near[:, None]], dim=1)
         return self._groups[index]

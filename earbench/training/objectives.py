@@ -51,7 +51,7 @@ def batches(recipe: Recipe, sources: Sources, seed: int, device: torch.device) -
         from earbench.training.echo_scenes import EchoPool
 
         assert isinstance(recipe.network, DpcrnConfig)
-        pool = EchoPool(sources, seed, recipe.batch, samples, recipe.network.linear_block, device)
+        pool = EchoPool(sources, seed, recipe.batch, samples, recipe.network.linear_block, recipe.knocks, device)
         return lambda step: Batch(*pool.draw(step))
     return noisy if recipe.task == "enhance" else clean
 

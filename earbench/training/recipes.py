@@ -32,6 +32,7 @@ class Recipe:
     babble: float = BABBLE_SHARE  # this and the next two: the share of a denoiser's examples that get it
     phase_rotation: float = 0.0
     band_masking: float = 0.0
+    knocks: float = 0.0  # the share of a canceller's calls with bumps and loud noise at the near end
     silence_weight: float = 0.0  # weight, for each dB, of what a canceller lets through while the near end is silent
     gate_loss: float = 0.0  # weight of the gates' mean absolute change from step to step
     gate_warm_up: float = 0.0  # share of the steps over which the gates come in, from wide open
@@ -82,7 +83,7 @@ RECIPES = {
             "echo",
             "Three-layer gated canceller on an 8 ms window: the first half of chain-12ms",
             DpcrnConfig(window=128, erb_bands=0, gated=(1, 2, 3), blocks=1, linear_block=64),
-            steps=2_800,
+            steps=2_200,
             batch=4,
             seconds=1.536,
             silence_weight=0.02,
@@ -92,7 +93,7 @@ RECIPES = {
             "enhance",
             "Convolution-and-attention denoiser on an 8 ms window: the second half of chain-12ms",
             DpcrnConfig(window=128, erb_bands=0, intra="attention"),
-            steps=2_800,
+            steps=2_200,
             batch=4,
             seconds=1.024,
         ),

@@ -69,11 +69,16 @@ def check_recipe(recipe: Recipe) -> None:
         raise InputError("seed and weight_decay cannot be negative")
     if not (0 <= recipe.phase_share <= 1 and 0 <= recipe.snr_weight < float("inf")):
         raise InputError("phase_share must be from 0 to 1, and snr_weight 0 or above")
-    for key in ("babble", "phase_rotation", "band_masking"):
+    for key, task in {
+        "babble": "enhance",
+        "phase_rotation": "enhance",
+        "band_masking": "enhance",
+        "knocks": "echo",
+    }.items():
         if not 0 <= getattr(recipe, key) <= 1:
             raise InputError(f"{key} is a share of the examples, from 0 to 1")
-        if recipe.task != "enhance" and getattr(recipe, key) != getattr(Recipe, key):
-            raise InputError(f"{key} changes only a denoiser's examples")
+        if recipe.task != task and getattr(recipe, key) != getattr(Recipe, key):
+            raise InputError(f"{key} changes only the examples for {task}")
     if not 0 <= recipe.silence_weight < float("inf") or (recipe.silence_weight and recipe.task != "echo"):
         raise InputError("silence_weight is for cancellers, and must be 0 or above")
     if recipe.task == "echo" and recipe.loss == "authors":
