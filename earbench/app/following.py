@@ -60,19 +60,15 @@ def _arrive(stations: list[Station], here: int, state: gr.State, values: Values)
     } or gr.skip()
 
 
-def connect(stations: list[Station]) -> list[Any]:
-    """Returns, for each station, the event of its having been opened and brought up to date."""
+def connect(stations: list[Station]) -> None:
     controls = {control for station in stations for control in station.controls}
     first = {control: control.value for control in controls}
     state = gr.State(_Trail({n: s.read(first) for n, s in enumerate(stations)}, {n: {} for n in range(len(stations))}))
-    events = [
-        station.tab.select(partial(_arrive, stations, number, state), {*controls, state}, [*station.controls], **QUIET)
-        for number, station in enumerate(stations)
-    ]
-    for station, opened in zip(stations, events, strict=True):
+    for number, station in enumerate(stations):
+        arrive = partial(_arrive, stations, number, state)
+        opened = station.tab.select(arrive, {*controls, state}, [*station.controls], **QUIET)
         for picker in station.pickers:
             picker.refresh_on(opened.success)
-    return events
 
 
 def systems_station(tab: gr.Tab, task: gr.Radio, pickers: Mapping[Task, SystemsPicker]) -> Station:

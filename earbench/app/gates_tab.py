@@ -130,6 +130,7 @@ def _html(elem_id: str, js_on_load: str | None = None) -> gr.HTML:
 class GatesTab:
     def __init__(self) -> None:
         self.visit = gr.State(_Visit())
+        self._openings = gr.State(0)  # changes once the tab is open and has caught up with the others
         with gr.Row(elem_classes="bench", elem_id="gates"):
             with gr.Column(scale=0, min_width=290, elem_classes="controls"):
                 self._lay_out_controls()
@@ -138,6 +139,7 @@ class GatesTab:
         self.view_outputs = [self.deck, self.legend, self.layer, self.channel, self.rows, self.setting, self.channels]
         self.view_outputs += [self.force, self.complaint]
         self.controls = {*self.picker.controls, *self.models.values()}
+        self._connect()
 
     def station(self, tab: gr.Tab) -> Station:
         def read(values: Values) -> Choices:
@@ -152,9 +154,9 @@ class GatesTab:
                 ticked = [name for name in changes.get(("systems", task), ()) if name in models]
                 chosen = ticked[-1] if ticked and values[menu] not in ticked else values[menu]
                 updates[menu] = gr.update(choices=list(models), value=chosen)
-            return updates
+            return updates | {self._openings: gr.update(value=values[self._openings] + 1)}
 
-        return Station(tab, self.controls, read, write)
+        return Station(tab, {*self.controls, self._openings}, read, write)
 
     def handing_over(self, task: Task, system: str, clips: Sequence[Entry], chosen: str) -> Updates:
         """Updates to `controls` that open one of some clips with this model."""
@@ -207,12 +209,12 @@ class GatesTab:
             )
         self.report = _html("gates-report", _OPEN_ON_CLICK)
 
-    def connect(self, opened: Any) -> None:
+    def _connect(self) -> None:
         visit, often = self.visit, {"trigger_mode": "always_last", "concurrency_limit": 4, **QUIET}
         busy: dict[str, Any] = often | {"show_progress": "minimal", "show_progress_on": self.deck}
         chosen = gr.on(
             [
-                opened.success,
+                self._openings.change,
                 *self.picker.connect(),
                 self.modules.submit,
                 *(menu.change for menu in self.models.values()),

@@ -79,7 +79,7 @@ def create_workbench(uploads: Path) -> FastAPI:
                 stations.append(studies_tab(tab))
             with gr.Tab("Results") as tab:
                 results_tab(tab)
-        gates.connect(opened=following.connect(stations)[1])
+        following.connect(stations)
 
     app = FastAPI(openapi_url=None)
     app.include_router(media.router)
