@@ -94,7 +94,7 @@ def _check(ablation: Ablation) -> dict[str, EvalSet]:
     for test_set in sets.values():
         planned = plan(test_set, [], ablation.chosen_metrics(), ablation.task)
         for metric in planned.metrics:
-            if ablation.task not in metric.tasks:
+            if metric.needs == "far" and ablation.task != "echo":
                 raise InputError(f"{metric.name} says nothing about a model for {ablation.task}")
             if metric.needs == "reference" and not planned.set.has_reference:
                 raise InputError(f"{metric.name} needs references, and {test_set.name} has none; list other metrics")
