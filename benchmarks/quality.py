@@ -6,8 +6,10 @@ TEST_DATA holds voicebank, dns2020 and echo_real/blind2022, as docs/architecture
 """
 
 import argparse
+import os
+import tempfile
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
@@ -15,6 +17,7 @@ from statistics import fmean
 import numpy as np
 
 import earbench
+from earbench.audio.home import home
 from earbench.audio.level import level_db
 from earbench.audio.types import Clip, Signal, Span
 from earbench.evalsets.bundled import ROOMS, EchoScene
@@ -23,10 +26,11 @@ from earbench.models.cards import SHIPPED, read_card, write_card
 
 Figures = dict[str, dict[str, float]]  # by system and figure
 
-CANCELLERS = ("nlms", "linear-aec", "webrtc-aec3", "gconv-aec")
+CANCELLERS = ("nlms", "linear-aec", "webrtc-aec3", "gconv-aec", "gconv-aec-strict", "gconv-aec-8ms", "chain-12ms")
+DENOISERS = ("log-mmse", "dpcrn-small", "dpcrn", "attention-8ms", "oracle-irm", "oracle-psm")
 
 
-def evaluated(folder: Path, systems: str, metrics: str) -> Figures:
+def evaluated(folder: Path, systems: Sequence[str], metrics: str) -> Figures:
     figures: Figures = defaultdict(dict)
     for row in earbench.evaluate(folder, systems, metrics)["summary"]:
         figures[row["system"]][row["metric"]] = row["mean"]
@@ -53,6 +57,8 @@ def real_echo(folder: Path) -> Figures:
             values = earbench.score(output[start:], half, "erle" if talk == "far" else "aecmos").values
             for key in {"far": ["erle"], "both": ["aecmos_echo", "aecmos_deg"], "near": ["aecmos_deg"]}[talk]:
                 scores[system][f"{talk}_{key}"].append(values[key])
+    for figures in scores.values():  # the mean of so few clips hides how far apart they lie
+        figures["far_erle_lowest"] = [min(figures["far_erle"])]
     return means(scores)
 
 
@@ -79,13 +85,14 @@ def steady_echo(folder: Path) -> Figures:
 
 def tables(data: Path, tasks: list[str]) -> Iterator[tuple[str, Figures]]:
     if "enhance" in tasks:
+        int8 = earbench.export("dpcrn-small", home() / "dpcrn-small-int8.onnx", int8=True)
         for name in ("voicebank", "dns2020"):
-            yield name, evaluated(data / name, "log-mmse,dpcrn-small,oracle-irm,oracle-psm", "pesq,stoi,si_sdr")
+            yield name, evaluated(data / name, [*DENOISERS, int8], "pesq,stoi,si_sdr")
     if "echo" in tasks:
         yield "echo_real/blind2022", real_echo(data / "echo_real/blind2022")
         yield "steady simulated echo", steady_echo(data / "dns2020/clean")
     if "vocode" in tasks:
-        vocoders = "griffin-lim,trgconv-vocoder-direct,trgconv-vocoder"
+        vocoders = "griffin-lim", "trgconv-vocoder-direct", "trgconv-vocoder"
         yield "voicebank, clean", evaluated(data / "voicebank", vocoders, "pesq,stoi,mel_distance")
 
 
@@ -107,4 +114,5 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    with tempfile.TemporaryDirectory() as os.environ["EARBENCH_HOME"]:
+        main()
