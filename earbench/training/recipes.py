@@ -93,7 +93,7 @@ RECIPES = {
             "enhance",
             "Convolution-and-attention denoiser on an 8 ms window: the second half of chain-12ms",
             DpcrnConfig(window=128, erb_bands=0, intra="attention"),
-            steps=2_200,
+            steps=1_500,
             batch=4,
             seconds=1.024,
         ),
