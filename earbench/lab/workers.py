@@ -5,6 +5,7 @@ Threads would not do, since PESQ holds the GIL.
 
 import os
 import threading
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -22,6 +23,9 @@ _MAX_WORKERS = 16
 _IDLE_SECONDS = 1800
 # One thread each, or the workers' maths libraries would fight over the cores.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+# loky replaces a worker that has grown, as one does by loading a large model. No job is lost.
+warnings.filterwarnings("ignore", "A worker (was restarted|stopped)", module="loky")
 
 
 class Pool(NamedTuple):
