@@ -144,6 +144,7 @@ def test_intervals_cover_the_truth_whichever_of_seeds_and_clips_varies_more(seed
         (verdicts.MORE, 0.1, 3, verdicts.HOLDS),
         (verdicts.MORE, -0.1, 3, verdicts.OPEN),
         (verdicts.MORE, -2, -1, verdicts.FAILS),
+        (verdicts.LESS, 0, 0, verdicts.FAILS),
         (verdicts.no_gain(0.5), -3, 0.4, verdicts.HOLDS),
         (verdicts.no_gain(0.5), -3, 3, verdicts.OPEN),
         (verdicts.Differs(0.5), -0.2, 0.3, verdicts.FAILS),

@@ -262,7 +262,7 @@ VOCODING = (
         "Setbacks, %",
         LESS,
         more_setbacks("vocoder-training", "warm-up", BASE),
-        _SETBACKS,
+        f"{_SETBACKS} No run had any, so there was nothing to steady.",
         "vocoder-training",
         1,
     ),

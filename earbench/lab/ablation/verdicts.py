@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal
 
-from earbench.stats.intervals import Estimate
+from earbench.stats.intervals import ROUNDING, Estimate
 
 Verdict = Literal["holds", "does not hold", "not settled at this training budget", "cannot be tested"]
 HOLDS: Verdict = "holds"
@@ -62,7 +62,7 @@ class Differs:
 
 Expectation = Effect | Within | Differs
 
-MORE, LESS = Within("above 0", low=0), Within("below 0", high=0)
+MORE, LESS = Within("above 0", low=0), Within("below 0", high=-ROUNDING)
 
 
 def at_most(limit: float) -> Within:
