@@ -143,7 +143,7 @@ class GatesTab:
 
     def station(self, tab: gr.Tab) -> Station:
         def read(values: Values) -> Choices:
-            models = {("model", task): values[menu] for task, menu in self.models.items()}
+            models: Choices = {("model", task): values[menu] for task, menu in self.models.items()}
             return {"task": values[self.picker.task], "clip": self.picker.choice(values), **models}
 
         def write(changes: Choices, values: Values) -> Updates:
