@@ -22,6 +22,14 @@ def pytest_runtest_makereport():
     return report
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker. So do all that use the workbench or a browser, since two at once crawl."""
+    for item in items:
+        is_heavy = {"browser", "server"} & set(item.fixturenames)
+        item.add_marker(pytest.mark.xdist_group("workbench" if is_heavy else item.path.stem))
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("EARBENCH_HOME", str(tmp_path / "home"))
