@@ -37,7 +37,11 @@ def study_of(results: Results) -> Study:
 def votes_on(results: Results) -> Votes | None:
     """From the newest study with votes that holds all of the ablation's systems, or else from the newest without."""
     systems, unvoted = results.systems(), None
-    for study in list_studies() if len(systems) > 1 else ():
+    try:
+        studies = list_studies() if len(systems) > 1 else []
+    except OSError:  # where no database can be made there are no votes, and the scores can still be shown
+        return None
+    for study in studies:
         if set(systems.values()) <= set(study.design.systems):
             found = results_of(study)
             means = {row.system: row.estimate for row in found.on().systems}
