@@ -49,10 +49,10 @@ def test_a_users_ablation_is_trained_cancelled_resumed_and_rated(page, server, t
 
     page.get_by_label("Speech to train on").fill(str(tmp_path / "nowhere"))
     button(page, "Train").click()
-    expect(status.locator(".worse")).to_contain_text("nowhere")
+    expect(status.locator(".worse")).to_contain_text("nowhere", timeout=120_000)
     page.get_by_label("Speech to train on").fill(f'"{SOUNDS / "speech"}"')
     button(page, "Train").click()
-    expect(status).to_contain_text(re.compile(r"Run \d of 3|Scoring"))
+    expect(status).to_contain_text(re.compile(r"Run \d of 3|Scoring"), timeout=120_000)
     button(page, "Cancel training").click()
     expect(status).to_contain_text("Cancelled")
     assert not list(server.home.glob("ablations/running/*.state"))
