@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 # A stored run is found by its fingerprint, so a field that came after 0.1.0 enters it only when it is changed.
 _LATER_FIELDS = {
     *("start_from", "phase_share", "snr_weight", "silence_weight", "babble", "phase_rotation", "band_masking"),
-    "knocks",
+    *("knocks", "mix"),
     *("intra", "inter", "norm", "residuals", "block_frames", "relative_level", "linear_block"),
 }
 

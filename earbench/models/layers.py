@@ -4,6 +4,7 @@ Tensors are [batch, channels, time] in 1-D and [batch, channels, time, frequency
 of kernel sizes decides which. Time is always axis 2.
 """
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -44,7 +45,7 @@ def with_history(owner: object, x: Tensor, frames: int, state: State | None) -> 
 def running_mean(owner: object, x: Tensor, memory: float, state: State | None) -> Tensor:
     """Along time in a 2-D tensor, since its start, with each step counting `memory` times as much as the next."""
     lags = torch.arange(x.shape[2], device=x.device)[:, None] - torch.arange(x.shape[2], device=x.device)
-    weights = torch.where(lags >= 0, memory ** lags.clamp(min=0), 0)
+    weights = torch.where(lags >= 0, (lags.clamp(min=0) * math.log(memory)).exp(), 0)
     sums = weights @ nn.functional.pad(x, (0, 1), value=1.0)  # the last column sums the weights themselves
     if state is not None:
         if owner in state:

@@ -32,9 +32,16 @@ class Corpus:
 
     def excerpt(self, rng: np.random.Generator, samples: int) -> Signal:
         """A random stretch, each moment being as likely as any other. A short recording repeats."""
-        array = self._arrays[np.searchsorted(self._ends, rng.integers(self._ends[-1]), side="right")]
-        start = rng.integers(max(len(array) - samples, 0) + 1)
-        return np.resize(array[start : start + samples].astype(np.float32), samples)
+        return self.excerpts(rng, 1, samples)[0].astype(np.float32)
+
+    def excerpts(self, rng: np.random.Generator, count: int, samples: int) -> NDArray[np.floating]:
+        """[count, samples] of `excerpt`, in the recordings' own type."""
+        rows = np.empty((count, samples), self._arrays[0].dtype)
+        for row in rows:
+            array = self._arrays[np.searchsorted(self._ends, rng.integers(self._ends[-1]), side="right")]
+            start = rng.integers(max(len(array) - samples, 0) + 1)
+            row[:] = array[start : start + samples] if len(array) >= samples else np.resize(array, samples)
+        return rows
 
     def beginning(self, rng: np.random.Generator, samples: int) -> Signal:
         """The start of a random recording, padded with silence: for room responses."""

@@ -67,7 +67,8 @@ class Adversary:
     def judge(self, real: Tensor, made: Tensor, step: int) -> Tensor:
         """Train the discriminators on this batch, then give the vocoder's loss against them."""
         self.network.requires_grad_(True)
-        self._optimiser.step(discriminator_loss(self.network(real), self.network(made.detach())), step)
+        self._optimiser.schedule(step)
+        self._optimiser.step(discriminator_loss(self.network(real), self.network(made.detach())))
         self.network.requires_grad_(False)
         return generator_loss(self.network(real), self.network(made))
 

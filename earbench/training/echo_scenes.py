@@ -4,20 +4,25 @@ Real devices clip, drift, ride their own gain and rumble, so much of this echo i
 linear filter can follow.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from earbench.audio.types import SAMPLE_RATE
 from earbench.evalsets import simulate
+from earbench.models.dpcrn import DpcrnConfig
 from earbench.models.linear_echo import cancel_linear_echo
-from earbench.training.corpus import Sources
 from earbench.training.mixing import Mixer
+from earbench.training.recipes import Recipe
 
 SCENE_SAMPLES = 8 * SAMPLE_RATE
-_GROUP = 16  # scenes that go through the linear stage together
-_GROUPS = 8  # in a pool
+_POOL = 8, 16  # groups, and the scenes in each, which go through the linear stage together
+_SCENES_AN_EXAMPLE = 16  # a varied pool is one group of this many for each example of a batch
 _REUSE = 6  # times that a moment of a scene is trained on, on average
+
+MixerOf = Callable[[tuple[int, ...], int, int], Mixer]  # from a seed, a number of signals and their length
 
 
 def _turns(mixer: Mixer, share: float) -> Tensor:
@@ -77,7 +82,7 @@ def _band(mixer: Mixer, signal: Tensor, low: float, high: tuple[float, float]) -
 
 def _knocks(mixer: Mixer) -> Tensor:
     """Bumps and clicks of a device being handled, about one a second, from well under speech to over it."""
-    hits = mixer.tensor(mixer.rng.random((mixer.batch, mixer.samples))) < mixer.uniform(0.4, 2) / SAMPLE_RATE
+    hits = mixer.uniform(0, 1, mixer.samples) < mixer.uniform(0.4, 2) / SAMPLE_RATE
     sizes = hits * simulate.gain(mixer.uniform(-22, 16, mixer.samples))
     seconds = torch.arange(SAMPLE_RATE // 2, device=mixer.device) / SAMPLE_RATE
     envelope = simulate.convolve(sizes, (-seconds * mixer.uniform(2.3, 5.3).exp()).exp())
@@ -95,7 +100,7 @@ def scenes(mixer: Mixer, knocks: float = 0.0) -> tuple[Tensor, Tensor, Tensor]:
     echo = (
         simulate.at_level(_echo(mixer, far, rough), mixer.uniform(-12, 10) + rough * mixer.uniform(-8, 10)) * presence
     )
-    near = mixer.sometimes_in_a_room(mixer.speech(), 0.4) * _turns(mixer, 0.62) * mixer.chance(0.88)
+    near = mixer.sometimes_in_a_room(mixer.talk(), 0.4) * _turns(mixer, 0.62) * mixer.chance(0.88)
     mic = near + echo + noise * simulate.gain(mixer.uniform(-55, -12))
     if knocks:
         loud_noise = noise * simulate.gain(mixer.uniform(-20, -3)) * mixer.chance(0.3)
@@ -112,19 +117,20 @@ class EchoPool:
     long, and each pool of them serves several steps.
     """
 
-    def __init__(
-        self, sources: Sources, seed: int, batch: int, samples: int, block: int, knocks: float, device: torch.device
-    ) -> None:
-        self._sources, self._seed, self._batch, self._block, self._device = sources, seed, batch, block, device
+    def __init__(self, recipe: Recipe, seed: int, samples: int, mixer: MixerOf) -> None:
+        assert isinstance(recipe.network, DpcrnConfig)
+        self._seed, self._batch, self._block, self._mixer = seed, recipe.batch, recipe.network.linear_block, mixer
         self._samples = min(samples, SCENE_SAMPLES)
-        self._steps_a_pool = max(_GROUPS * _GROUP * SCENE_SAMPLES * _REUSE // (batch * self._samples), 1)
-        self._knocks, self._number = knocks, -1
+        self._count, self._size = _POOL if recipe.mix == "plain" else (1, _SCENES_AN_EXAMPLE * recipe.batch)
+        pool_samples = self._count * self._size * SCENE_SAMPLES
+        self._steps_a_pool = max(pool_samples * _REUSE // (recipe.batch * self._samples), 1)
+        self._knocks, self._number = recipe.knocks, -1
         self._groups: dict[int, Tensor] = {}
 
     def _group(self, index: int) -> Tensor:
         """[scenes, 5, samples]: the linear stage's four signals, then the target."""
         if index not in self._groups:
-            mixer = Mixer(self._sources, (self._seed, self._number, index, 1), _GROUP, SCENE_SAMPLES, self._device)
+            mixer = self._mixer((self._seed, self._number, index, 1), self._size, SCENE_SAMPLES)
             mic, far, near = scenes(mixer, self._knocks)
             heard = cancel_linear_echo(mic, far, {}, block=self._block)
             self._groups[index] = torch.cat([heard, near[:, None]], dim=1)
@@ -137,7 +143,7 @@ class EchoPool:
         rng = np.random.default_rng((self._seed, step))
         cuts = []
         for _ in range(self._batch):
-            scene = self._group(int(rng.integers(_GROUPS)))[rng.integers(_GROUP)]
+            scene = self._group(int(rng.integers(self._count)))[rng.integers(self._size)]
             # Starts before the scene are moved to it, so that the unconverged beginning is seen enough.
             start = max(int(rng.integers(-self._samples // 4, SCENE_SAMPLES - self._samples + 1)), 0)
             cuts.append(scene[:, start : start + self._samples] * float(simulate.gain(rng.uniform(-4, 4))))

@@ -1,6 +1,7 @@
 """The one training loop. It takes decoded audio and needs only torch, NumPy and SciPy."""
 
 import copy
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field, replace
@@ -15,13 +16,15 @@ from earbench.models.layers import warm_up_gates
 from earbench.models.networks import Network, build_network, take_weights
 from earbench.training.corpus import Sources
 from earbench.training.discriminator import Adversary
-from earbench.training.objectives import batches, loss_of, training_loss
+from earbench.training.objectives import Batch, batches, loss_of, training_loss
 from earbench.training.optimiser import Optimiser
 from earbench.training.recipes import Recipe
+from earbench.training.replay import Replayed
 
 SAVE_EVERY_SECONDS = 20.0
 _VALIDATIONS = 20
 _VALIDATION_BATCHES = (4, 24)  # one for each 200 steps, so that validating stays a few per cent of a run
+_VALIDATION_BATCH = 16  # examples, at most
 _VALIDATION_SEED = 2**31  # the same examples for every recipe and seed
 
 
@@ -39,6 +42,12 @@ def _has_bfloat16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def _steps_are_alike(recipe: Recipe) -> bool:
+    """A warm-up changes what a step does. Checkpointing and torch's inverse STFT read values back from the GPU."""
+    is_direct = getattr(recipe.network, "head", "") == "direct"
+    return not (recipe.gate_warm_up or recipe.network.checkpoint_gate or is_direct)
 
 
 def fit(
@@ -70,23 +79,29 @@ def fit(
     fewest, most = _VALIDATION_BATCHES
     count = min(max(recipe.steps // 200, fewest), most)
     # Whatever is added in training, all variants are validated on the same kind of example.
-    plain = replace(recipe, babble=Recipe.babble, phase_rotation=0.0, band_masking=0.0)
+    plain = replace(
+        recipe, batch=min(recipe.batch, _VALIDATION_BATCH), babble=Recipe.babble, phase_rotation=0.0, band_masking=0.0
+    )
     held_out = list(map(batches(plain, validation, _VALIDATION_SEED, device), range(count)))
     bfloat16 = _has_bfloat16(device)
     clock = time.process_time if device.type == "cpu" else time.monotonic
     saved_at = time.monotonic()
 
+    def learn(batch: Batch) -> Tensor:
+        critic = partial(adversary.judge, step=progress.step) if adversary else None
+        loss = training_loss(network, batch, recipe, bfloat16, progress.step, critic)
+        optimiser.step(loss)
+        return loss.detach()
+
+    take_step = Replayed(learn, device) if device.type == "cuda" and _steps_are_alike(recipe) else learn
     while progress.step < recipe.steps:
         began = clock()
-        critic = partial(adversary.judge, step=progress.step) if adversary else None
-        loss = training_loss(network, batch_at(progress.step), recipe, bfloat16, progress.step, critic)
-        optimiser.step(loss, progress.step)
+        optimiser.schedule(progress.step)
+        loss = take_step(batch_at(progress.step)).item()
         progress.step += 1
-        if loss.isfinite():
+        if math.isfinite(loss):
             weight = max(0.02, 1 / progress.step)
-            progress.loss = (
-                loss.item() if progress.loss != progress.loss else (1 - weight) * progress.loss + weight * loss.item()
-            )
+            progress.loss = loss if math.isnan(progress.loss) else (1 - weight) * progress.loss + weight * loss
 
         if progress.step % max(recipe.steps // _VALIDATIONS, 50) == 0 or progress.step == recipe.steps:
             network.eval()

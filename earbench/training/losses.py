@@ -1,5 +1,7 @@
 """Training losses. Signals are [batch, samples]; none of the losses is shaped after PESQ."""
 
+from functools import cache
+
 import torch
 from torch import Tensor
 
@@ -12,8 +14,14 @@ def snr_db(target: Tensor, estimate: Tensor, floor: float = 1e-8) -> Tensor:
     return 10 * ((target.square().mean(-1) + floor) / ((target - estimate).square().mean(-1) + floor)).log10()
 
 
+@cache
+def _stft(device: torch.device) -> CausalStft:
+    with torch.inference_mode(False):
+        return CausalStft(_ANALYSIS).to(device)
+
+
 def _spectra(signal: Tensor) -> Tensor:
-    return CausalStft(_ANALYSIS).to(signal.device).analyse(signal[:, None])
+    return _stft(signal.device).analyse(signal[:, None])
 
 
 def compressed_loss(target: Tensor, estimate: Tensor, phase_share: float, snr_weight: float) -> Tensor:

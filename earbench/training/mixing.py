@@ -15,7 +15,7 @@ _CRITICAL_BAND_EDGES = (
     *(100, 200, 300, 400, 510, 630, 770, 920, 1080, 1270, 1480),
     *(1720, 2000, 2320, 2700, 3150, 3700, 4400, 5300, 6400, 7700),
 )
-_SPEED_STEPS = 20  # speeds are twentieths, which keeps the FFT lengths fast
+SPEED_STEPS = 20  # speeds are twentieths, which keeps the FFT lengths fast
 
 
 class Mixer:
@@ -49,7 +49,7 @@ class Mixer:
         bins = self.samples // 2 + 1
         spectra = torch.zeros(self.batch, bins, dtype=torch.complex64, device=self.device)
         for spectrum in spectra:
-            length = self.samples * self.rng.choice(speeds) // _SPEED_STEPS
+            length = self.samples * self.rng.choice(speeds) // SPEED_STEPS
             whole = torch.fft.rfft(self.tensor(corpus.excerpt(self.rng, length)))[:bins]
             spectrum[: len(whole)] = whole
         response = self.equaliser(torch.empty(self.samples, device=self.device), decibels)
@@ -93,9 +93,13 @@ class Mixer:
             signal[chosen] = simulate.at_level(simulate.convolve(signal[chosen], self.rooms()[chosen]), 0)
         return signal
 
+    def talk(self) -> Tensor:
+        """The dry speech that a denoiser or canceller is to keep."""
+        return self.speech()
+
     def noisy_speech(self, snr_db: tuple[float, float], babble_share: float = BABBLE_SHARE) -> tuple[Tensor, Tensor]:
         """A mixture, and the speech in it. Reverberation counts as part of the speech."""
-        speech = self.sometimes_in_a_room(self.speech(), 0.1)
+        speech = self.sometimes_in_a_room(self.talk(), 0.1)
         nearly_clean = 20 * self.chance(0.04)
         mixture = speech + simulate.below(self.noise(babble_share), speech, self.uniform(*snr_db) + nearly_clean)
         scale = simulate.gain(self.uniform(-38, -16) - self.chance(0.1) * self.uniform(0, 18)) / simulate.rms(mixture)

@@ -1,6 +1,7 @@
 """What each task trains on, and how its error is measured."""
 
 from collections.abc import Callable
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import torch
@@ -15,10 +16,13 @@ from earbench.models.spectra import centred_stft, power
 from earbench.models.vocoder import Vocoder
 from earbench.training import losses
 from earbench.training.corpus import Sources
+from earbench.training.echo_scenes import EchoPool
 from earbench.training.mixing import Mixer
 from earbench.training.recipes import Recipe
+from earbench.training.varied import VariedMixer
 
 _LOSS_LEVEL = 0.05  # RMS that examples are brought to, so that quiet ones count as much as loud ones
+_STEPS_MIXED_TOGETHER = 16
 
 Critic = Callable[[Tensor, Tensor], Tensor]  # a further loss, from the real and the made waveform
 
@@ -28,32 +32,36 @@ class Batch(NamedTuple):
     target: Tensor  # [batch, samples]
 
 
+def _noisy(mixer: Mixer, recipe: Recipe) -> Batch:
+    mixture, speech = mixer.noisy_speech(recipe.snr_db, recipe.babble)
+    if recipe.phase_rotation or recipe.band_masking:
+        # Mixture and target alike, since a mask cannot bring back what is gone.
+        response = mixer.phase_rotation(recipe.phase_rotation) * mixer.band_masking(recipe.band_masking)
+        mixture, speech = simulate.filtered(mixture, response), simulate.filtered(speech, response)
+    return Batch(mixture[:, None], speech)
+
+
+def _clean(mixer: Mixer) -> Batch:
+    speech = mixer.speech(decibels=4) * simulate.gain(mixer.uniform(-36, -16))
+    return Batch(speech[:, None], speech)
+
+
 def batches(recipe: Recipe, sources: Sources, seed: int, device: torch.device) -> Callable[[int], Batch]:
     """The batch for each step. It depends on nothing else, so a resumed run sees the same data."""
     hop = recipe.network.window // 2 if isinstance(recipe.network, DpcrnConfig) else MEL_HOP
     samples = round(recipe.seconds * SAMPLE_RATE / hop) * hop
-
-    def noisy(step: int) -> Batch:
-        mixer = Mixer(sources, (seed, step), recipe.batch, samples, device)
-        mixture, speech = mixer.noisy_speech(recipe.snr_db, recipe.babble)
-        if recipe.phase_rotation or recipe.band_masking:
-            # Mixture and target alike, since a mask cannot bring back what is gone.
-            response = mixer.phase_rotation(recipe.phase_rotation) * mixer.band_masking(recipe.band_masking)
-            mixture, speech = simulate.filtered(mixture, response), simulate.filtered(speech, response)
-        return Batch(mixture[:, None], speech)
-
-    def clean(step: int) -> Batch:
-        mixer = Mixer(sources, (seed, step), recipe.batch, samples, device)
-        speech = mixer.speech(decibels=4) * simulate.gain(mixer.uniform(-36, -16))
-        return Batch(speech[:, None], speech)
-
+    mixer_of = partial(Mixer if recipe.mix == "plain" else VariedMixer, sources, device=device)
     if recipe.task == "echo":
-        from earbench.training.echo_scenes import EchoPool
-
-        assert isinstance(recipe.network, DpcrnConfig)
-        pool = EchoPool(sources, seed, recipe.batch, samples, recipe.network.linear_block, recipe.knocks, device)
+        pool = EchoPool(recipe, seed, samples, mixer_of)
         return lambda step: Batch(*pool.draw(step))
-    return noisy if recipe.task == "enhance" else clean
+    together = 1 if recipe.mix == "plain" else _STEPS_MIXED_TOGETHER
+
+    @lru_cache(maxsize=1)
+    def mixed(number: int) -> Batch:
+        mixer = mixer_of((seed, number), together * recipe.batch, samples)
+        return _noisy(mixer, recipe) if recipe.task == "enhance" else _clean(mixer)
+
+    return lambda step: Batch(*(part[step % together :: together] for part in mixed(step // together)))
 
 
 def loss_of(network: nn.Module, batch: Batch, recipe: Recipe, bfloat16: bool, critic: Critic | None = None) -> Tensor:

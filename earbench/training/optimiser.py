@@ -8,6 +8,7 @@ from torch import nn
 from earbench.training.recipes import Recipe
 
 _CLIP_NORM = 3.0
+_LOSS_SCALE = 1024.0  # cuDNN runs LSTMs in float16, where smaller gradients would round to zero
 _WARM_UP_SHARE, _DECAY_SHARE = 0.01, 0.6
 
 
@@ -23,33 +24,47 @@ class Optimiser:
             if weight.dim() > 1 and min(weight.shape[:2]) >= 8
         }
         others = [weight for weight in self._parameters if weight not in self._matrices]
+        rate, device = recipe.learning_rate, self._parameters[0].device
         self._optimisers: list[torch.optim.Optimizer] = [
-            torch.optim.AdamW(others, weight_decay=0.0, betas=(0.9, 0.99), fused=True),
+            torch.optim.AdamW(
+                others, rate, (0.9, 0.99), weight_decay=0.0, fused=True, capturable=device.type == "cuda"
+            ),
             torch.optim.Muon(
-                [{"params": list(self._matrices.values())}],
-                weight_decay=recipe.weight_decay,
-                adjust_lr_fn="match_rms_adamw",
+                [{"params": list(self._matrices.values())}], rate, recipe.weight_decay, adjust_lr_fn="match_rms_adamw"
             ),
         ]
+        self._share = torch.ones((), device=device)
 
-    def step(self, loss: torch.Tensor, step: int) -> None:
-        """Learn from the loss of this step. A gradient that is not finite is skipped."""
+    def schedule(self, step: int) -> None:
+        steps = self._recipe.steps
+        self._share.fill_(min(1.0, (step + 1) / (_WARM_UP_SHARE * steps), (steps - step) / (_DECAY_SHARE * steps)))
+
+    def step(self, loss: torch.Tensor) -> None:
+        """Learn from the loss. A gradient that is not finite counts as zero.
+
+        Nothing here reads a tensor's value, so that a GPU can replay it. For that reason the optimisers keep their
+        highest rate, and the weights move only the scheduled share of the way.
+        """
         for weight in self._parameters:
             weight.grad = None
-        loss.backward()
-        if not nn.utils.clip_grad_norm_(self._parameters, _CLIP_NORM, foreach=True).isfinite():
-            return
+        (loss * _LOSS_SCALE).backward()  # type: ignore[no-untyped-call]
+        gradients = [weight.grad for weight in self._parameters if weight.grad is not None]
+        scale = (_CLIP_NORM / nn.utils.get_total_norm(gradients, foreach=True)).clamp(max=1 / _LOSS_SCALE)
+        for gradient in gradients:
+            gradient.mul_(scale).nan_to_num_(0.0)
         for weight, matrix in self._matrices.items():
             matrix.grad = None if weight.grad is None else weight.grad.flatten(1)
-        steps = self._recipe.steps
-        share = min(1.0, (step + 1) / (_WARM_UP_SHARE * steps), (steps - step) / (_DECAY_SHARE * steps))
-        for optimiser in self._optimisers:
-            optimiser.param_groups[0]["lr"] = share * self._recipe.learning_rate
-            optimiser.step()
+        with torch.no_grad():
+            before = [weight.clone() for weight in self._parameters]
+            for optimiser in self._optimisers:
+                optimiser.step()
+            for weight, start in zip(self._parameters, before, strict=True):
+                torch.lerp(start, weight, self._share, out=weight)
 
     def state_dict(self) -> list[dict[str, Any]]:
         return [optimiser.state_dict() for optimiser in self._optimisers]
 
     def load_state_dict(self, states: list[dict[str, Any]]) -> None:
+        """The momenta alone: the settings are those of this recipe and device."""
         for optimiser, state in zip(self._optimisers, states, strict=True):
-            optimiser.load_state_dict(state)
+            optimiser.load_state_dict(state | {"param_groups": optimiser.state_dict()["param_groups"]})

@@ -29,6 +29,7 @@ class Recipe:
     snr_weight: float = 0.1  # for each dB, in the compressed loss
     spectral_weight: float = 1.0  # λ in the authors' loss
     snr_db: tuple[float, float] = (-3.0, 22.0)
+    mix: Literal["plain", "varied"] = "plain"  # "varied" has more kinds of noise, pauses and cleaner targets
     babble: float = BABBLE_SHARE  # this and the next two: the share of a denoiser's examples that get it
     phase_rotation: float = 0.0
     band_masking: float = 0.0
