@@ -6,9 +6,10 @@ import re
 import shutil
 import subprocess
 import sys
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from signal import SIGABRT
 
 import numpy as np
 import soundfile
@@ -55,16 +56,17 @@ class Server:
 def running_server(home, *arguments, **environment):
     """`earbench serve` on a free port, with an empty PATH so that it can find no ffmpeg."""
     environment = os.environ | {"EARBENCH_HOME": str(home), "EARBENCH_PASSWORD": "sesame", "PATH": ""} | environment
-    command = [sys.executable, "-m", "earbench", "serve", "--port", "0", *arguments]
+    command = [sys.executable, "-X", "faulthandler", "-m", "earbench", "serve", "--port", "0", *arguments]
     with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as process:
         try:
             port = re.search(r"http://\S+:(\d+)", process.stdout.readline())[1]
             yield Server(f"http://127.0.0.1:{port}", process, Path(home))
         finally:
             process.terminate()
-            with suppress(subprocess.TimeoutExpired):
-                process.wait(10)
-            process.kill()
+            try:
+                process.wait(20)
+            finally:
+                process.send_signal(SIGABRT)  # if it is still there, it prints where each thread is stuck
 
 
 class Command:

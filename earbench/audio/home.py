@@ -1,10 +1,14 @@
 """Where a user's state lives, and writing to it safely."""
 
+import json
 import os
 import secrets
 from pathlib import Path
+from typing import Any
 
 import platformdirs
+
+from earbench.audio.errors import InputError
 
 
 def home() -> Path:
@@ -27,6 +31,18 @@ def write_whole(path: Path, content: bytes) -> None:
         raise OSError(error.errno, error.strerror, str(path)) from error  # by the name that the user knows
     finally:
         partial.unlink(missing_ok=True)
+
+
+def read_stored(file: Path, newest_format: int) -> dict[str, Any]:
+    """A JSON object that earbench wrote, with its number in `format`."""
+    try:
+        content: dict[str, Any] = json.loads(file.read_bytes())
+        is_newer = content["format"] > newest_format
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{file} is damaged") from error
+    if is_newer:
+        raise InputError(f"{file} was written by a newer earbench; upgrade to use it")
+    return content
 
 
 def typed_path(text: str) -> Path:

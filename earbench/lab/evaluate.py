@@ -117,10 +117,10 @@ def own_code_version() -> str:
     files = sorted(
         file for part in ("audio", "models", "metrics", "evalsets") for file in (_PACKAGE / part).rglob("*.py")
     )
-    return _hash(list(map(file_hash, [*files, _PACKAGE / "lab/own_systems.py"])))
+    return short_hash(list(map(file_hash, [*files, _PACKAGE / "lab/own_systems.py"])))
 
 
-def _hash(value: object) -> str:
+def short_hash(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:32]
 
 
@@ -196,12 +196,12 @@ def _jobs(evaluation: Evaluation, stored: ScoreCache) -> Generator[_Job | None, 
         evaluation.scores[row] = {}
         for entry in evaluation.set.entries:
             try:
-                clip_key = clip_keys[entry.name] = clip_keys.get(entry.name) or _hash(entry.key())
+                clip_key = clip_keys[entry.name] = clip_keys.get(entry.name) or short_hash(entry.key())
                 output = outputs and file_hash(output_file(outputs, entry.file))
             except (NoOutput, OSError) as error:
                 _enter_problem(evaluation, row, entry.name, str(error), systems_fault=False)
                 continue
-            keys = {m.name: _hash((version, clip_key, output, m.name, m.version)) for m in evaluation.metrics}
+            keys = {m.name: short_hash((version, clip_key, output, m.name, m.version)) for m in evaluation.metrics}
             found = stored.get(list(keys.values()))
             _enter(evaluation, row, entry.name, list(found.values()))
             to_do = {name: key for name, key in keys.items() if key not in found}

@@ -17,7 +17,7 @@ from cachetools import LRUCache, cached
 from earbench.audio.align import advanced, estimate_delay
 from earbench.audio.errors import InputError
 from earbench.audio.files import Recording, check_values, file_hash, read_recording
-from earbench.audio.home import home, write_whole
+from earbench.audio.home import home, read_stored, write_whole
 from earbench.audio.types import SAMPLE_RATE, TASKS, Clip, Signal, SystemInfo, Take, Task, digest, fit_length
 from earbench.evalsets.archives import as_folder, is_zip
 from earbench.evalsets.folders import Partners
@@ -118,13 +118,11 @@ def recall(file: Path, built_in: dict[str, SystemInfo]) -> SystemInfo:
             system, parameters=record["parameters"], latency_ms=system.latency_ms or record.get("latency_ms")
         )
 
+    record = read_stored(file, _FORMAT)
     try:
-        record = json.loads(file.read_bytes())
-        if record["format"] <= _FORMAT:
-            return from_record(record | {"name": file.stem})
+        return from_record(record | {"name": file.stem})
     except (ValueError, KeyError, TypeError) as error:
         raise InputError(f"{file} is damaged, or names a system that is gone: {error}") from error
-    raise InputError(f"{file} was written by a newer earbench; upgrade to use it")
 
 
 @cached(LRUCache(6), key=lambda system: system.version, lock=threading.Lock())

@@ -1,6 +1,5 @@
 """Causal systems in real time: streaming them, exporting them, and measuring their latency."""
 
-import hashlib
 from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
@@ -11,7 +10,7 @@ import numpy as np
 from earbench.audio.errors import InputError
 from earbench.audio.home import home, write_whole
 from earbench.audio.types import SAMPLE_RATE, Clip, SystemInfo
-from earbench.lab.evaluate import own_code_version
+from earbench.lab.evaluate import own_code_version, short_hash
 from earbench.lab.own_systems import OwnSystem
 from earbench.lab.systems import add_system, is_free, list_systems, ready, remove_system, run_system
 from earbench.models.cards import checkpoint_folders, read_card
@@ -52,8 +51,8 @@ def open_stream(info: SystemInfo) -> Stream:
         if model.rate != SAMPLE_RATE:
             raise InputError(f"streams run at 16 kHz, and {info.name} works at {model.rate} Hz")
         return Stream(model.start())
-    versions = "".join([own_code_version(), *(link.version for link in _links(info))])
-    file = home() / "exported" / f"{hashlib.sha256(versions.encode()).hexdigest()[:32]}.onnx"
+    versions = [own_code_version(), *(link.version for link in _links(info))]
+    file = home() / "exported" / f"{short_hash(versions)}.onnx"
     if not file.exists():
         write_whole(file, onnx_content(info, int8=False))
     return Stream(OnnxModel(Source("onnx", str(file), "")).start())

@@ -5,7 +5,6 @@ Threads would not do, since PESQ holds the GIL.
 
 import os
 import threading
-import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -23,9 +22,8 @@ _MAX_WORKERS = 16
 _IDLE_SECONDS = 1800
 # One thread each, or the workers' maths libraries would fight over the cores.
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-
-# loky replaces a worker that has grown, as one does by loading a large model. No job is lost.
-warnings.filterwarnings("ignore", "A worker (was restarted|stopped)", module="loky")
+# loky replaces a worker that has grown by this many bytes. Merely importing torch would pass its default.
+_ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "3e9"}
 
 
 class Pool(NamedTuple):
@@ -56,7 +54,11 @@ def worker_count() -> int:
 def workers() -> Executor:
     """The shared local pool. loky's workers do not import the caller's script, so that needs no `__main__` guard."""
     pool: Executor = loky.get_reusable_executor(
-        worker_count(), timeout=_IDLE_SECONDS, initializer=_end_with, initargs=(os.getpid(),), env=_ONE_THREAD
+        worker_count(),
+        timeout=_IDLE_SECONDS,
+        initializer=_end_with,
+        initargs=(os.getpid(),),
+        env=_ONE_THREAD | _ROOM_TO_GROW,
     )
     return pool
 

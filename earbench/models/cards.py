@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from earbench.audio.errors import InputError
-from earbench.audio.home import home, write_whole
+from earbench.audio.home import home, read_stored, write_whole
 from earbench.audio.types import SystemInfo
 
 FORMAT = 1
@@ -29,14 +29,7 @@ def checkpoint_folders() -> dict[str, Path]:
 
 
 def read_card(folder: Path) -> Card:
-    try:
-        card: Card = json.loads((folder / CARD).read_bytes())
-        newer = card["format"] > FORMAT
-    except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{folder / CARD} is damaged") from error
-    if newer:
-        raise InputError(f"{folder} was written by a newer earbench; upgrade to use it")
-    return card
+    return read_stored(folder / CARD, FORMAT)
 
 
 def write_card(folder: Path, card: Card) -> None:

@@ -50,10 +50,16 @@ _ON_GATES = "Three seeds of the gated canceller, on six calls."
 
 DENOISING = (
     _compared(
-        "DPCRN beats a CRN", Effect(0.36), _MOS, "dpcrn-crn", BASE, "crn", "The CRN has twelve times the parameters."
+        "DPCRN beats a CRN by 0.36 MOS",
+        Effect(0.36),
+        _MOS,
+        "dpcrn-crn",
+        BASE,
+        "crn",
+        "The CRN has twelve times the parameters.",
     ),
     _compared(
-        "DPCRN beats a DPRNN",
+        "DPCRN beats a DPRNN by 0.14 MOS",
         Effect(0.14),
         _MOS,
         "dpcrn-parts",
@@ -61,15 +67,22 @@ DENOISING = (
         "dprnn",
         "The DPRNN has a third fewer parameters.",
     ),
-    _measured("A CRN is slower than DPCRN", "Time, %", Effect(25), "crn time", _FRAME_TIME),
-    _measured("A DPRNN is slower than DPCRN", "Time, %", Effect(50), "dprnn time", _FRAME_TIME),
+    _measured("A CRN takes 25% longer than DPCRN", "Time, %", Effect(25), "crn time", _FRAME_TIME),
+    _measured("A DPRNN takes 50% longer than DPCRN", "Time, %", Effect(50), "dprnn time", _FRAME_TIME),
     _measured(
-        "Full-size DPCRN runs in real time", "Real-time factor", at_most(0.12), "dpcrn real time", _FRAME_TIME, 3
+        "Full-size DPCRN has a real-time factor of 0.12",
+        "Real-time factor",
+        at_most(0.12),
+        "dpcrn real time",
+        _FRAME_TIME,
+        3,
     ),
-    _compared("Removing the inter-block RNN hurts", Effect(-2.1), "si_sdr", "dpcrn-parts", "no-inter", BASE),
-    _compared("A whole-map norm in place of iLN hurts", Effect(-0.23), _MOS, "dpcrn-parts", "whole-norm", BASE),
+    _compared("Removing the inter-block RNN costs 2.1 dB", Effect(-2.1), "si_sdr", "dpcrn-parts", "no-inter", BASE),
+    _compared(
+        "A whole-map norm in place of iLN costs 0.23 MOS", Effect(-0.23), _MOS, "dpcrn-parts", "whole-norm", BASE
+    ),
     Claim(
-        "Without residuals it converges more slowly",
+        "Without residuals it converges 40% more slowly",
         "Steps, %",
         Effect(40),
         more_steps("dpcrn-parts", "no-residuals"),
@@ -91,9 +104,9 @@ DENOISING = (
     _compared("Phase rotation helps", MORE, "pesq", "dpcrn-data", "phase-rotation", BASE),
     _compared("Masking critical bands helps", MORE, "pesq", "dpcrn-data", "band-masking", BASE),
     _compared("Babble in training helps", MORE, "pesq", "dpcrn-data", BASE, "no-babble"),
-    _compared("Gating the third convolution helps", Effect(0.3), "pesq", "dpcrn-gating", "gated", BASE),
+    _compared("Gating the third convolution gains 0.3 PESQ", Effect(0.3), "pesq", "dpcrn-gating", "gated", BASE),
     Claim(
-        "That gate costs few parameters",
+        "That gate adds only 1.7% to the parameters",
         "Parameters, %",
         at_most(1.7),
         more_parameters("dpcrn-gating", "gated"),
@@ -112,21 +125,26 @@ DENOISING = (
         "_white_",
     ),
     _measured(
-        "int8 shrinks the model", "File size, %", Effect(-75), "int8 size", "The exported files of full-size dpcrn.", 1
+        "int8 shrinks the model by 75%",
+        "File size, %",
+        Effect(-75),
+        "int8 size",
+        "The exported files of full-size dpcrn.",
+        1,
     ),
     _measured(
         "Streaming through a ring buffer changes nothing",
         "Difference, dB",
         at_most(-80),
         "stream difference",
-        "dpcrn-small-tuned in chunks of random sizes: the difference from its offline output, against that output.",
+        "dpcrn in chunks of random sizes: the difference from its offline output, against that output.",
     ),
     _measured(
         "In a meeting room, word errors fall from 45% to 12%",
         "Word error rate, points",
         Effect(-33),
         "word errors",
-        "Whisper small after and before dpcrn-small-tuned, on English in a simulated office, in babble at 0 and 5 dB.",
+        "Whisper small after and before dpcrn, on English in a simulated office, in babble at 0 and 5 dB.",
     ),
     Claim(
         "There, PESQ rises from 0.68 to 3.21",
@@ -139,7 +157,7 @@ DENOISING = (
 
 ECHO = (
     _compared(
-        "Gates beat plain convolutions in a canceller",
+        "Gates beat plain convolutions in a canceller by 2.3 dB",
         Effect(2.3),
         "si_sdr",
         "aec-gating",
@@ -149,7 +167,7 @@ ECHO = (
         "_both_",
     ),
     _measured(
-        "Gates add latency",
+        "Gates add 5 to 15% to the latency",
         "Time, %",
         Within("5 to 15", 5, 15),
         "gating time",
@@ -166,7 +184,7 @@ ECHO = (
         "_both_",
     ),
     _compared(
-        "Kaiming gates beat zeroed ones",
+        "Kaiming gates beat zeroed ones by 0.21 PESQ",
         Effect(0.21),
         "pesq",
         "aec-init",
@@ -175,9 +193,11 @@ ECHO = (
         "In double talk.",
         "_both_",
     ),
-    _compared("Kaiming gates remove more echo than zeroed ones", Effect(1.5), "erle", "aec-init", "kaiming", "zeros"),
     _compared(
-        "A gate bias of 0.5 beats Kaiming alone",
+        "Kaiming gates remove 1.5 dB more echo than zeroed ones", Effect(1.5), "erle", "aec-init", "kaiming", "zeros"
+    ),
+    _compared(
+        "A gate bias of 0.5 beats Kaiming alone by 0.12 PESQ",
         Effect(0.12),
         "pesq",
         "aec-init",
@@ -186,7 +206,7 @@ ECHO = (
         "In double talk.",
         "_both_",
     ),
-    _compared("A gate bias of 0.5 removes more echo", Effect(1.6), "erle", "aec-init", BASE, "kaiming"),
+    _compared("A gate bias of 0.5 removes 1.6 dB more echo", Effect(1.6), "erle", "aec-init", BASE, "kaiming"),
     Claim(
         "Zeroed gates train less steadily",
         "Setbacks, %",
@@ -206,7 +226,7 @@ ECHO = (
         1,
     ),
     Claim(
-        "A dual gate helps when the echo path changes",
+        "A dual gate gains 18% when the echo path changes",
         "ERLE, %",
         Effect(18),
         scores("aec-gates", "dual", BASE, "erle", "sim-car/.*(sudden|moving)", percent=True),
@@ -214,11 +234,18 @@ ECHO = (
         "aec-gates",
         0,
     ),
-    _measured("A dual gate costs little computation", "Time a frame, ms", at_most(5), "dual gate ms", _FRAME_TIME, 2),
+    _measured(
+        "A dual gate adds no more than 5 ms of computation",
+        "Time a frame, ms",
+        at_most(5),
+        "dual gate ms",
+        _FRAME_TIME,
+        2,
+    ),
     _compared("Smoothing the gates helps", MORE, "pesq", "aec-gates", "smoothed", BASE),
     _compared("A residual gate helps", MORE, "pesq", "aec-gates", "residual", BASE),
     _measured(
-        "The chain has a short latency",
+        "The chain has a latency of 12 ms",
         "Algorithmic latency, ms",
         at_most(12),
         "chain latency",
@@ -226,7 +253,7 @@ ECHO = (
         1,
     ),
     _measured(
-        "The chain sounds good",
+        "The chain reaches a MOS of 4.2",
         "DNSMOS P.808, predicted MOS",
         at_least(4.2),
         "chain mos",
@@ -234,7 +261,7 @@ ECHO = (
         2,
     ),
     _measured("Gates favour 80 to 4,000 Hz", "Mean gate, inside minus outside", MORE, "gate band", _ON_GATES, 3),
-    _measured("Gates respond more to phase than to magnitude", "Response, %", Effect(40), "gate phase", _ON_GATES),
+    _measured("Gates respond 40% more to phase than to magnitude", "Response, %", Effect(40), "gate phase", _ON_GATES),
 )
 
 VOCODING = (
@@ -267,7 +294,7 @@ VOCODING = (
         1,
     ),
     _measured(
-        "Three tricks save memory",
+        "Three tricks save 30% of the memory",
         "Peak memory, %",
         Effect(-30),
         "memory",

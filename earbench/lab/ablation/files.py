@@ -11,7 +11,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
 from earbench.audio.errors import InputError
-from earbench.audio.home import home, typed_path, write_whole
+from earbench.audio.home import home, read_stored, typed_path, write_whole
 from earbench.audio.types import Task
 from earbench.evalsets.simulated import SIMULATED
 from earbench.lab.training_data import Folders, json_hash
@@ -153,24 +153,15 @@ def remember(ablation: Ablation) -> None:
     write_whole(own_folder() / f"{ablation.name}.json", json.dumps(content, indent=1).encode())
 
 
-def read_stored(file: Path, newest_format: int) -> dict[str, Any]:
-    try:
-        content: dict[str, Any] = json.loads(file.read_bytes())
-        is_newer = content.pop("format") > newest_format
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{file} is damaged") from error
-    if is_newer:
-        raise InputError(f"{file} was written by a newer earbench; upgrade to use it")
-    return content
-
-
 @cache
 def _shipped(name: str) -> Ablation:
     return read_file(SHIPPED / f"{name}.toml")
 
 
 def _remembered(name: str) -> Ablation:
-    return Ablation.model_validate(read_stored(own_folder() / f"{name}.json", _FORMAT))
+    fields = read_stored(own_folder() / f"{name}.json", _FORMAT)
+    del fields["format"]
+    return Ablation.model_validate(fields)
 
 
 def named_ablation(name: str) -> Ablation:

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from earbench.audio.errors import InputError
-from earbench.audio.home import write_whole
-from earbench.lab.ablation.files import SHIPPED, own_folder, read_stored
+from earbench.audio.home import read_stored, write_whole
+from earbench.lab.ablation.files import SHIPPED, own_folder
 from earbench.lab.training_data import data_hash
 from earbench.models.cards import Card
 from earbench.training.recipes import Recipe, recipe_on
@@ -57,7 +57,9 @@ def store(record: Record, folder: Path | None = None) -> None:
 
 @lru_cache(maxsize=1024)
 def _read(file: Path, modified: int) -> Record:
-    return Record(**read_stored(file, _FORMAT))
+    fields = read_stored(file, _FORMAT)
+    del fields["format"]
+    return Record(**fields)
 
 
 def stored_records(shipped_only: bool = False) -> dict[tuple[Recipe, str], Record]:

@@ -1,11 +1,11 @@
 """Each claim beside what was measured, and the advice on gating that follows from it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
 from earbench.lab.ablation.claims import CLAIMS, Claim
-from earbench.lab.ablation.evidence import more_parameters, scores
+from earbench.lab.ablation.evidence import more_parameters, scores, shipped
 from earbench.lab.ablation.files import BASE
 from earbench.lab.ablation.verdicts import UNTESTABLE, Verdict, ends
 from earbench.stats.intervals import Estimate
@@ -53,11 +53,14 @@ def tested_claims() -> list[Finding]:
     ]
 
 
-def _advice_on(choice: str, gain: Estimate, cost: str = "") -> str:
+def advice_on(choice: str, gain: Estimate, cost: str, harmed: Sequence[str], seeds: int) -> str:
+    """`harmed` names the other scores that are worse beyond their intervals."""
     low, high = ends(gain)
     effect = f"PESQ {signed(gain, 2)}{cost}"
+    if low > 0 and harmed:
+        return f"{choice}: a trade, at {effect}, with worse {' and '.join(harmed)}."
     if low > 0:
-        return f"{choice}: worth using, at {effect}."
+        return f"{choice}: {'worth using' if seeds > 1 else 'worth trying, going by one seed'}, at {effect}."
     if high < 0:
         return f"{choice}: leave out, at {effect}."
     return f"{choice}: no gain shown, at {effect}. A gain above {high:.2f} is unlikely."
@@ -75,7 +78,15 @@ def gating_advice() -> Iterator[str]:
         ("Conv1d gates in place of 2-D ones", "aec-gates", "conv1d", BASE),
     ):
         cost = f" and {more_parameters(ablation, first, second)().mean:+z.0f}% parameters"
-        yield _advice_on(choice, scores(ablation, first, second, "pesq")(), cost)
+        results = shipped(ablation)
+        changes = {column: scores(ablation, first, second, column.key)() for column in results.columns}
+        harmed = [
+            column.label
+            for column, change in changes.items()
+            if (ends(change)[1] < 0 if column.higher_is_better else ends(change)[0] > 0)
+        ]
+        seeds = min(len(results.records[variant]) for variant in (first, second))
+        yield advice_on(choice, scores(ablation, first, second, "pesq")(), cost, harmed, seeds)
 
 
 def markdown() -> str:

@@ -39,6 +39,7 @@ class Results:
         self.data = ablation.data or max(audio, key=audio.__getitem__, default="")
         self.records: dict[str, list[Record]] = {}  # by variant
         self.missing: list[Run] = []
+        self._differences: dict[str, dict[str, Difference]] = {}
         self._scored = columns_of(ablation.chosen_metrics())
         for run in runs:
             record = records.get((run.recipe, self.data))
@@ -85,6 +86,11 @@ class Results:
         return difference_over_seeds(tables[first], tables[second], spread_from=tables.get(BASE))
 
     def differences(self, column: Column) -> dict[str, Difference]:
+        if column.key not in self._differences:
+            self._differences[column.key] = self._against_base(column)
+        return self._differences[column.key]
+
+    def _against_base(self, column: Column) -> dict[str, Difference]:
         variants = [variant for variant in self.records if variant != BASE and BASE in self.records]
         estimates = [self.difference(variant, BASE, self.score(column.key)) for variant in variants]
         adjusted = holm([estimate.p for estimate in estimates])
