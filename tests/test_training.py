@@ -7,11 +7,15 @@ import pytest
 import torch
 
 import earbench
+from earbench.lab.train import starting_point
 from earbench.models.cards import read_card
 from earbench.training.corpus import Corpus, Sources
 from earbench.training.losses import authors_loss, leak_db
 from earbench.training.objectives import batches
+from earbench.training.optimiser import Optimiser
+from earbench.training.recipes import RECIPES
 from earbench.training.settings import recipe_with
+from earbench.training.varied import without_floor
 from tests.helpers import SOUNDS, noisy, speech
 
 FOLDERS = ["--speech", SOUNDS / "speech", "--noise", SOUNDS / "noise", "--rir", SOUNDS / "rooms"]
@@ -109,6 +113,46 @@ def test_band_masking_empties_one_to_three_critical_bands_and_leaves_the_rest():
     assert 0.15 < widths.min() < widths.max() < 3.3
 
 
+def test_the_varied_mix_keeps_the_snr_and_a_resumed_run_gets_the_same_batches():
+    sources = Sources(Corpus({name: speech(name) for name in ("french-1", "italian-1")}))
+    recipe = recipe_with("dpcrn-small", {"mix": "varied", "batch": 2, "seconds": 1, "snr_db": (5, 5)})
+    unbroken, resumed = (batches(recipe, sources, 0, torch.device("cpu")) for _ in range(2))
+    made = list(map(unbroken, range(20)))
+    assert torch.equal(resumed(19).inputs, made[19].inputs)
+    mixture, target = torch.cat([batch.inputs[:, 0] for batch in made]), torch.cat([batch.target for batch in made])
+    assert len(target.unique(dim=0)) == 40
+    snr = 10 * (target.square().sum(1) / (mixture - target).square().sum(1)).log10()
+    assert snr.median() == pytest.approx(5, abs=0.01) and snr.min() > 4.99
+
+
+def test_a_targets_own_hiss_is_lowered_and_its_speech_is_kept():
+    clean = np.pad(speech(seconds=2), (16_000, 0))
+    hissing = noisy(clean, clean.std() / 50)
+    cleaned = without_floor(torch.tensor(hissing)[None])[0].numpy()
+    assert cleaned[:15_000].std() < hissing[:15_000].std() / 2.5
+    assert (cleaned - clean).std() < (hissing - clean).std()
+
+
+def test_the_weights_move_as_under_torchs_own_schedule_and_survive_a_gradient_of_nan():
+    recipe = recipe_with("dpcrn-small", {"steps": 10})
+    ours, theirs = torch.nn.Linear(8, 8), torch.nn.Linear(8, 8)
+    theirs.load_state_dict(ours.state_dict())
+    optimiser, x = Optimiser(ours, recipe), torch.linspace(-1, 1, 128).view(16, 8).mul(37).sin()
+    adam = torch.optim.AdamW([theirs.bias], betas=(0.9, 0.99), weight_decay=0)
+    muon = torch.optim.Muon([theirs.weight], weight_decay=recipe.weight_decay, adjust_lr_fn="match_rms_adamw")
+    for step in range(10):
+        optimiser.schedule(step)
+        optimiser.step((ours(x) - 1).square().mean())
+        theirs.zero_grad()
+        (theirs(x) - 1).square().mean().backward()
+        for each in (adam, muon):
+            each.param_groups[0]["lr"] = recipe.learning_rate * min(1, (10 - step) / 6)
+            each.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict(), atol=5e-4, rtol=0)
+    optimiser.step(ours(x * torch.nan).mean())
+    assert ours(x).isfinite().all()
+
+
 def test_only_what_leaks_into_silence_is_charged_as_a_leak():
     target = torch.cat([torch.ones(1, 2048), torch.zeros(1, 2048)], dim=1)
     assert leak_db(target, 5 * target) == 0
@@ -125,4 +169,10 @@ def test_training_can_start_from_a_trained_system(cli):
         earbench.score(earbench.run(n, clip), clip, "si_sdr").values["si_sdr"] for n in (name, "dpcrn-crn.base")
     )
     assert tuned == pytest.approx(shipped, abs=0.5)
-    assert "do not fit" in cli.error("train", "dpcrn", *FOLDERS, "--set", "start_from=dpcrn-small")
+    assert "do not fit" in cli.error("train", "dpcrn-small", *FOLDERS, *TINY, "start_from=dpcrn-small")
+    assert "do not fit" in cli.error("train", "gconv-aec", *FOLDERS, "--set", "start_from=dpcrn-small")
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_each_shipped_model_can_be_trained_further_by_the_recipe_of_its_name(name):
+    assert starting_point(recipe_with(name, {"start_from": name})).name == name

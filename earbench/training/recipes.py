@@ -19,7 +19,7 @@ class Recipe:
     network: DpcrnConfig | VocoderConfig
     steps: int
     seed: int = 0
-    start_from: str = ""  # a trained system whose weights are the starting point
+    start_from: str = ""  # a trained system whose network and weights are the starting point
     batch: int = 8
     seconds: float = 2.0  # of one example
     learning_rate: float = 8e-3

@@ -10,10 +10,11 @@ import torch
 from pydantic import TypeAdapter, ValidationError
 
 from earbench.audio.errors import InputError
+from earbench.models.cards import checkpoint_folders, read_card
 from earbench.models.layers import GateOptions
 from earbench.models.networks import build_network
 from earbench.models.vocoder import VocoderConfig
-from earbench.training.recipes import RECIPES, Recipe
+from earbench.training.recipes import RECIPES, Recipe, recipe_on
 
 _FIXED = ("task", "network")
 _POSITIVE = ("steps", "batch", "learning_rate")
@@ -94,11 +95,20 @@ def check_recipe(recipe: Recipe) -> None:
         ) from error
 
 
+def _with_network_of(recipe: Recipe, system: str) -> Recipe:
+    """A system that is missing, or for another task, is reported when its weights are needed."""
+    folder = checkpoint_folders().get(system)
+    source = recipe_on(read_card(folder)["recipe"]) if folder else recipe
+    return replace(recipe, network=source.network) if source.task == recipe.task else recipe
+
+
 def changed_recipe(name: str, settings: Mapping[str, object]) -> Recipe:
     """A named recipe with some of its own or its network's fields changed."""
     if name not in RECIPES:
         raise InputError(f"no recipe is called '{name}'; there are {', '.join(RECIPES)}")
     recipe = RECIPES[name]
+    if start := settings.get("start_from"):
+        recipe = _with_network_of(recipe, str(start))
     own = {field.name: field.type for field in fields(recipe) if field.name not in _FIXED}
     networks = {field.name: field.type for field in fields(recipe.network)}
     changes: dict[str, Any] = {}
