@@ -34,3 +34,4 @@ bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.gates
 	$(BIN)/python -m benchmarks.realtime $(GTCRN)
 	$(BIN)/python -m benchmarks.interfaces
+	$(BIN)/python -m benchmarks.soak

@@ -35,7 +35,9 @@ def running_postgres():
             return f"postgres://earbench@/{name}?host={folder}"
 
         run("initdb", "--username=earbench", "--auth=trust", "--encoding=UTF8", "--no-locale", "--no-sync")
-        run("pg_ctl", "start", "--wait", "-l", f"{folder}/log", "-o", f"-k {folder} -c listen_addresses=''")
+        # Some hosts change the default isolation, and earbench must not depend on it.
+        options = f"-k {folder} -c listen_addresses='' -c default_transaction_isolation=serializable"
+        run("pg_ctl", "start", "--wait", "-l", f"{folder}/log", "-o", options)
         try:
             yield new_database
         finally:

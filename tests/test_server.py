@@ -1,8 +1,12 @@
 """The real server over HTTP: who gets in, and what its media routes give."""
 
+import gc
 import io
 import socket
+import time
+import weakref
 
+import gradio as gr
 import numpy as np
 import psutil
 import pytest
@@ -11,6 +15,7 @@ from PIL import Image
 from starlette.responses import PlainTextResponse
 from starlette.testclient import TestClient
 
+from earbench.app.closed_pages import KEPT, forget_closed_pages
 from earbench.app.guard import Guard
 from earbench.app.pictures import LEVEL, levels
 
@@ -91,3 +96,30 @@ def test_a_picture_shows_a_tone_at_its_time_frequency_and_level(seconds):
     assert row[int(0.9 * len(row))] == pytest.approx(-40, abs=0.3)
     assert np.argmax(row > -46) / len(row) == pytest.approx(0.75, abs=0.01)
     assert shown[:, : len(row) // 2].max() == LEVEL.low
+
+
+def test_what_closed_pages_held_is_let_go_and_an_open_page_keeps_its_own():
+    held = []
+
+    def hold(visit):
+        visit.append(np.zeros(1))
+        held.append(weakref.ref(visit[0]))
+
+    with gr.Blocks(analytics_enabled=False) as page:
+        page.load(hold, gr.State([]), queue=False)
+        forget_closed_pages(page)
+    url = page.launch(server_name="127.0.0.1", prevent_thread_lock=True, quiet=True)[1] + "gradio_api"
+    try:
+        beats = []
+        for name in "abcdefg":
+            beats.append(requests.get(f"{url}/heartbeat/{name}", stream=True))
+            requests.post(f"{url}/run/hold", json={"data": [None], "session_hash": name}).raise_for_status()
+        for beat in beats[1:]:
+            beat.close()
+        deadline = time.monotonic() + 20
+        while sum(each() is not None for each in held) > 1 + KEPT and time.monotonic() < deadline:
+            gc.collect()
+        assert sum(each() is not None for each in held) == 1 + KEPT
+        assert held[0]() is not None
+    finally:
+        page.close()

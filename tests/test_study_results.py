@@ -70,6 +70,16 @@ def test_a_real_webmushra_file(imported, data):
     results, expected = imported(file), pd.read_csv(file)
     assert (results["method"], results["listeners"]) == ("mushra", expected["session_uuid"].nunique())
     assert means(results) == pytest.approx(expected.groupby("rating_stimulus")["rating_score"].mean().to_dict())
+    scale = find_study("s0").method.main_scale
+    assert (scale.low, scale.high) == (1, 5)
+
+
+def test_a_tag_survives_blank_cells_and_other_spellings_and_a_contradiction_is_named(imported):
+    extra = [["2.5", "none", "x"], ["2,50", "", "y"], ["n/a", "Hall", "z"], ["10", "hall", "z"]]
+    imported(as_csv([[*HEADER, "snr", "room", "mood"], *map(list.__add__, VOTES, extra)]))
+    tags = {row.clip: row.tags for row in results_of(find_study("s0")).ballots.stimuli}
+    assert tags == {"a": {"snr": "2.5", "room": "none"}, "b": {"snr": "10", "room": "Hall"}}
+    assert "'mood' is not a tag, since line 3" in find_study("s0").design.report[-1]
 
 
 def test_old_webmushra_and_pymushra_files(imported):

@@ -10,6 +10,7 @@ from fastapi import FastAPI
 from earbench.app import following, media, study_routes
 from earbench.app.ablations_tab import AblationsTab
 from earbench.app.clip_picker import MAX_UPLOAD_BYTES
+from earbench.app.closed_pages import forget_closed_pages
 from earbench.app.compare_tab import CompareTab, warm_up
 from earbench.app.evaluate_tab import EvaluateTab
 from earbench.app.gates_tab import GatesTab
@@ -80,6 +81,7 @@ def create_workbench(uploads: Path) -> FastAPI:
             with gr.Tab("Results") as tab:
                 results_tab(tab)
         following.connect(stations)
+        forget_closed_pages(page)
 
     app = FastAPI(openapi_url=None)
     app.include_router(media.router)

@@ -52,6 +52,8 @@ class Database:
                 url,
                 pool_size=CONNECTIONS,
                 hide_parameters=True,
+                # Whatever the server's default: a writer that has waited for a lock must see what was done meanwhile.
+                isolation_level=None if self.is_sqlite else "READ COMMITTED",
                 pool_pre_ping=not self.is_sqlite,
                 connect_args={"timeout": 60} if self.is_sqlite else {"connect_timeout": 10},
             )

@@ -29,7 +29,7 @@ log = logging.getLogger(__name__)
 _LATER_FIELDS = {
     *("start_from", "phase_share", "snr_weight", "silence_weight", "babble", "phase_rotation", "band_masking"),
     *("knocks", "mix"),
-    *("intra", "inter", "norm", "residuals", "block_frames", "relative_level", "linear_block"),
+    *("intra", "inter", "norm", "residuals", "block_frames", "relative_level", "linear_block", "linear_span"),
 }
 
 

@@ -31,7 +31,7 @@ def import_votes(
     roles = {system: _RESERVED.get(system.lower(), "system") for system, _ in stimuli}
     reference = next((system for system, role in roles.items() if role == "reference"), None)
     report = [f"Read {len(votes):,} {read.method.title} votes by {len(set(listeners))} listeners.", *read.notes]
-    design = Design(list(roles), len(set(clips)), reference=reference, report=report)
+    design = Design(list(roles), len(set(clips)), reference=reference, report=report, own_scale=read.own_scale)
 
     with database().writing() as connection:
         study_id = add_study(connection, name, read.method, design, Settings(), is_imported=True)

@@ -6,6 +6,7 @@ from earbench.listening.ballots import SKIMMED_BELOW
 from earbench.listening.methods import MID_ANCHOR
 from earbench.listening.preparation import ROUND_TRIP_SECONDS
 from earbench.listening.results import Results
+from earbench.listening.screening import top_band
 from earbench.listening.study import BATCH, MUSHRA_LISTENERS, VOTES_A_CLIP, VOTES_A_CONDITION
 
 _OWN_DEPARTURES = {
@@ -44,7 +45,8 @@ def _screening(results: Results) -> Iterator[str]:
     if study.is_screened:
         rules = []
         if study.method.layout == "multiple" and study.design.reference:
-            rules.append("rated the hidden reference under 90, or a 7 kHz anchor over 90, on more than 15% of items")
+            top = f"{top_band(study.method.main_scale):g}"
+            rules.append(f"rated the hidden reference under {top}, or a 7 kHz anchor over {top}, on over 15% of items")
         if not study.is_imported and study.method.layout != "multiple":
             rules.append("failed more than a third of the gold or of the trap items")
         if not study.is_imported:

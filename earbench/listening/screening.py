@@ -8,9 +8,9 @@ import pandas as pd
 
 from earbench.db.studies import Record
 from earbench.listening.ballots import SKIMMED_BELOW, Ballots
-from earbench.listening.methods import MID_ANCHOR
+from earbench.listening.methods import MID_ANCHOR, Scale
 
-_TOP_BAND, _ITEMS_ALLOWED, _EASY_ANCHOR = 90, 0.15, 0.25  # from BS.1534-3
+_TOP_BAND, _ITEMS_ALLOWED, _EASY_ANCHOR = 0.9, 0.15, 0.25  # from BS.1534-3
 _CHECKS_ALLOWED = 1 / 3
 _STRAIGHT_LINE = 10  # from this many votes on, chance does not explain their all being equal
 
@@ -26,14 +26,19 @@ class Verdict:
     pay_reason: str  # why not
 
 
+def top_band(scale: Scale) -> float:
+    """Where it starts: at 90, on MUSHRA's own scale."""
+    return scale.low + _TOP_BAND * (scale.high - scale.low)
+
+
 def _mushra_flags(ballots: Ballots) -> Iterator[tuple[int, str]]:
-    votes = ballots.votes
+    votes, top = ballots.votes, top_band(ballots.study.method.main_scale)
     hidden, anchors = (votes[votes["system"] == name] for name in (ballots.study.design.reference, MID_ANCHOR))
-    too_high = anchors["score"] > _TOP_BAND
+    too_high = anchors["score"] > top
     too_high &= too_high.groupby(anchors["stimulus_id"]).transform("mean") <= _EASY_ANCHOR
     for what, wrong, rows in (
-        (f"the hidden reference under {_TOP_BAND}", hidden["score"] < _TOP_BAND, hidden),
-        (f"the 7 kHz anchor over {_TOP_BAND}", too_high, anchors),
+        (f"the hidden reference under {top:g}", hidden["score"] < top, hidden),
+        (f"the 7 kHz anchor over {top:g}", too_high, anchors),
     ):
         for listener, count, items in wrong.groupby(rows["listener_id"]).agg(["sum", "size"]).itertuples():
             if count > _ITEMS_ALLOWED * items:

@@ -41,6 +41,7 @@ class Design:
     mean_seconds: float = 0
     report: list[str] = field(default_factory=list)  # what the preparation or the import found and did
     departures: list[str] = field(default_factory=list)  # from the standard, on account of the audio
+    own_scale: list[int] | None = None  # its ends, if imported votes were not given on the method's
 
 
 @dataclass(frozen=True)
@@ -132,9 +133,12 @@ class Study:
 
 def study_from(row: studies.Record) -> Study:
     flags = row.is_imported, row.is_open, row.is_screened
-    return Study(
-        row.id, row.name, METHODS[row.method], *flags, row.preview_key, Design(**row.design), Settings(**row.settings)
-    )
+    method, design = METHODS[row.method], Design(**row.design)
+    if design.own_scale:
+        method = replace(
+            method, scales=(replace(method.main_scale, low=design.own_scale[0], high=design.own_scale[1]),)
+        )
+    return Study(row.id, row.name, method, *flags, row.preview_key, design, Settings(**row.settings))
 
 
 def list_studies() -> list[Study]:

@@ -30,7 +30,8 @@ _NAMES = {
 }
 _MUSHRA_SCORES = ("ratingscore", "responsesscore")
 _NOT_TAGS = ("used", "remark", "comment", "ratingcomment", "ratingtime", "responsescomment", "responsestime")
-_BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—")
+_EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—")
+_BLANK = (*_EMPTY, "none")  # for a score; in a tag, "none" is a value
 _SCALE_ALIASES = {"sig": "speech", "bak": "background", "ovrl": "overall", "deg": "other"}
 
 
@@ -40,6 +41,7 @@ class VoteFile:
     votes: pd.DataFrame  # listener, system, clip, versus (or ""), scale and score, by line number
     tags: dict[str, dict[str, str]]  # by clip
     notes: list[str]
+    own_scale: list[int] | None  # the ends of a MUSHRA scale that is not 0 to 100
 
 
 def _places(header: Sequence[str], named: Mapping[str, str]) -> dict[str, int]:
@@ -136,13 +138,26 @@ class _Reader:
         spare = [
             n for n, key in enumerate(self._keys) if key and key not in _NOT_TAGS and n not in self.places.values()
         ]
-        by_clip = self.table.loc[clips.index, spare].groupby(clips)
-        constant = [place for place in spare if by_clip[place].nunique().max() == 1]
-        firsts = by_clip[constant].first()
-        return {
-            str(clip): {self._header[n]: x for n, x in zip(constant, row, strict=True) if x}
-            for clip, *row in firsts.itertuples()
-        }
+        tags: dict[str, dict[str, str]] = {}
+        for place in spare:
+            column, heading = self.table.loc[clips.index, place], self._header[place]
+            stated = pd.DataFrame({"clip": clips, "text": column}).drop_duplicates()
+            meanings = stated["text"].map({text: _meaning(text) for text in stated["text"].unique()})
+            stated = stated.assign(meaning=meanings).dropna().drop_duplicates(["clip", "meaning"])
+            if (is_second := stated["clip"].duplicated()).any():
+                self.notes.append(
+                    f"'{heading}' is not a tag, since line {is_second.idxmax()} gives its clip a second value."
+                )
+                continue
+            for clip, text in zip(stated["clip"], stated["text"], strict=True):
+                tags.setdefault(clip, {})[heading] = text
+        return tags
+
+
+def _meaning(text: str) -> str | None:
+    """Equal for one value in two spellings, and None for a cell that was left blank."""
+    number = number_in(text)
+    return None if text.lower() in _EMPTY else spelling_key(text) if number is None else str(number)
 
 
 def _method(votes: pd.DataFrame, is_mushra: bool) -> Method:
@@ -162,8 +177,10 @@ def read_votes(file: Path, named: Mapping[str, str], method_name: str | None, wh
     hint = "" if method_name else "; if the method is another, name it with --method"
     problem = f"the score {{}} is outside {method.key}'s scale of {low} to {high}{hint}"
     reader.refuse(votes["score"], ~votes["score"].between(low, high), problem)
+    own_scale = None
     if high == 100 and votes["score"].max() <= 10:
-        reader.notes.append(f"No score is above {votes['score'].max():g}, so the scale was probably not 0 to 100.")
+        own_scale = [1, 5] if votes["score"].between(1, 5).all() else [0, 10]
+        reader.notes.append("The scale was taken as {} to {}, since no score lies outside that.".format(*own_scale))
 
     if "scale" in votes and (len(keys) > 1 or votes["scale"].nunique() > 1):
         scales = votes["scale"].str.lower().replace(_SCALE_ALIASES)
@@ -182,4 +199,4 @@ def read_votes(file: Path, named: Mapping[str, str], method_name: str | None, wh
         votes["versus"] = ""
     if repeats := votes.duplicated(["listener", "system", "clip", "versus", "scale"]).sum():
         reader.notes.append(f"{repeats} vote(s) repeat a listener's earlier one on the same item; all were kept.")
-    return VoteFile(method, votes[[*REQUIRED, "versus", "scale"]], reader.tags(votes["clip"]), reader.notes)
+    return VoteFile(method, votes[[*REQUIRED, "versus", "scale"]], reader.tags(votes["clip"]), reader.notes, own_scale)

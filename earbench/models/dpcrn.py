@@ -36,6 +36,7 @@ class DpcrnConfig(GateOptions, CoreOptions):
     skips: Literal["add", "concatenate"] = "add"
     mask: Literal["bounded", "complex"] = "bounded"
     linear_block: int = 256  # samples that a canceller's adaptive filter takes at once
+    linear_span: int = 12  # the length of that filter, in units of 16 ms
 
 
 class ConvBlock(nn.Module):

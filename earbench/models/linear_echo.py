@@ -16,7 +16,8 @@ from earbench.models.spectra import power
 BLOCK = 256
 BLOCKS = (64, 128, 256)
 _LAGS = 64  # blocks searched for the echo: delays of up to a second
-_PARTITIONS = 12  # blocks that the filter spans: 192 ms
+SPAN = 12  # blocks that the filter spans unless told otherwise: 192 ms
+SPANS = range(4, 65)
 _LEAD = 1  # of those, how many come before the estimated delay
 
 _DELAY_BINS = (6, 118)  # 190 to 3,700 Hz, where small loudspeakers are loud and linear
@@ -26,7 +27,7 @@ _DELAY_MARGIN = 1.3  # a new lag must beat the current one by this factor
 # Two Kalman filters run side by side: one expects a steady echo path and the other a moving one.
 # These are the shares of the path's energy that each expects to be new in every block.
 _PATH_CHANGE = (2e-4, 3e-2)
-_PRIOR = 3.0  # the variance of an unknown tap, which falls by _PRIOR_DECAY with each later block
+_PRIOR = 3.0  # the variance of an unknown tap, which falls by _PRIOR_DECAY with each twelfth of the span
 _PRIOR_DECAY = 0.55
 _ERROR_MEMORY = 0.7
 _CHOICE_MEMORY = 0.85
@@ -84,7 +85,7 @@ def _moved(partitions: Tensor, blocks: Tensor, fill: Tensor | float) -> Tensor:
 
 
 def cancel_linear_echo(
-    mic: Tensor, far: Tensor, state: State, adaptation: Adaptation = "kalman", block: int = BLOCK
+    mic: Tensor, far: Tensor, state: State, adaptation: Adaptation = "kalman", block: int = BLOCK, span: int = SPAN
 ) -> Tensor:
     """[batch, samples] in whole blocks to [batch, 4, samples].
 
@@ -93,7 +94,7 @@ def cancel_linear_echo(
     """
     batch, device = len(mic), mic.device
     pace, bins = BLOCK // block, block + 1
-    partitions, lead, history = _PARTITIONS * pace, _LEAD * pace, (_LAGS + _PARTITIONS) * pace
+    partitions, lead, history = span * pace, _LEAD * pace, (_LAGS + span) * pace
     far_spectra = with_history("far spectra", _block_spectra("far", far, block, state)[:, None], history, state)[:, 0]
     lags = estimate_lags(_block_spectra("mic", mic, block, state), far_spectra, pace, state)
     starts = (lags - lead).clamp(min=0)
@@ -101,7 +102,7 @@ def cancel_linear_echo(
 
     filters = len(_PATH_CHANGE) if adaptation == "kalman" else 1
     taps = torch.arange(partitions, device=device)
-    prior = (_PRIOR / pace * _PRIOR_DECAY ** ((taps - lead - pace).clamp(min=0) / pace))[:, None]
+    prior = (_PRIOR / pace * _PRIOR_DECAY ** ((taps - lead - pace).clamp(min=0) / (partitions / 12)))[:, None]
     change = torch.tensor(_PATH_CHANGE, device=device)[:, None, None] / pace
     weights = state.get("weights", far_spectra.new_zeros(batch, filters, partitions, bins))
     variance = state.get("variance", mic.new_zeros(weights.shape))

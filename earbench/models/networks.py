@@ -7,7 +7,7 @@ import torch
 
 from earbench.audio.types import Task
 from earbench.models.dpcrn import Dpcrn, DpcrnConfig
-from earbench.models.linear_echo import BLOCKS
+from earbench.models.linear_echo import BLOCKS, SPANS
 from earbench.models.vocoder import Vocoder, VocoderConfig
 
 NetworkConfig = DpcrnConfig | VocoderConfig
@@ -29,6 +29,8 @@ def build_network(task: Task, config: NetworkConfig) -> Network:
         return Vocoder(config)
     if config.linear_block not in BLOCKS:
         raise ValueError(f"linear_block must be one of {BLOCKS}")
+    if config.linear_span not in SPANS:
+        raise ValueError(f"linear_span must be from {SPANS[0]} to {SPANS[-1]}")
     if task == "echo" and config.linear_block % (config.window // 2):
         raise ValueError(f"an echo canceller's window must divide {2 * config.linear_block}")
     return Dpcrn(config, signals=4 if task == "echo" else 1)

@@ -93,10 +93,10 @@ class CausalForm(NamedTuple):
 def causal_form(task: Task, network: Dpcrn) -> CausalForm:
     if task == "enhance":
         return CausalForm(network, network.hop, network.hop)
-    block = network.config.linear_block
+    block, span = network.config.linear_block, network.config.linear_span
 
     def cancel(call: Tensor, state: State) -> Tensor:
-        return network(cancel_linear_echo(call[:, 0], call[:, 1], state, block=block), state)
+        return network(cancel_linear_echo(call[:, 0], call[:, 1], state, block=block, span=span), state)
 
     return CausalForm(cancel, block, network.hop)
 

@@ -119,7 +119,7 @@ class EchoPool:
 
     def __init__(self, recipe: Recipe, seed: int, samples: int, mixer: MixerOf) -> None:
         assert isinstance(recipe.network, DpcrnConfig)
-        self._seed, self._batch, self._block, self._mixer = seed, recipe.batch, recipe.network.linear_block, mixer
+        self._seed, self._batch, self._config, self._mixer = seed, recipe.batch, recipe.network, mixer
         self._samples = min(samples, SCENE_SAMPLES)
         self._count, self._size = _POOL if recipe.mix == "plain" else (1, _SCENES_AN_EXAMPLE * recipe.batch)
         pool_samples = self._count * self._size * SCENE_SAMPLES
@@ -132,7 +132,7 @@ class EchoPool:
         if index not in self._groups:
             mixer = self._mixer((self._seed, self._number, index, 1), self._size, SCENE_SAMPLES)
             mic, far, near = scenes(mixer, self._knocks)
-            heard = cancel_linear_echo(mic, far, {}, block=self._block)
+            heard = cancel_linear_echo(mic, far, {}, block=self._config.linear_block, span=self._config.linear_span)
             self._groups[index] = torch.cat([heard, near[:, None]], dim=1)
         return self._groups[index]
 

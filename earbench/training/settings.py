@@ -56,7 +56,7 @@ def idle_fields(recipe: Recipe) -> list[str]:
     if recipe.task == "vocode":
         return ["loss", "snr_db", *of_loss["compressed"], *of_loss["authors"]]
     other_loss = "authors" if recipe.loss == "compressed" else "compressed"
-    return ["snr_db" if recipe.task == "echo" else "linear_block", *of_loss[other_loss]]
+    return [*(["snr_db"] if recipe.task == "echo" else ["linear_block", "linear_span"]), *of_loss[other_loss]]
 
 
 def check_recipe(recipe: Recipe) -> None:
