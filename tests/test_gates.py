@@ -245,7 +245,7 @@ def test_a_module_that_is_tried_with_two_shapes_is_recorded_once(talk):
 
 def test_layers_are_ranked_by_the_score_that_they_cost(talk):
     inspection = earbench.gates(f"{OWN}:Loudness", talk)
-    by, costs = rank_layers(inspection)
+    by, costs, _ = rank_layers(inspection)
     held = inspection.force(Force("glu", "mean"))
     before, after = (earbench.score(take, talk, "pesq").values["pesq"] for take in (inspection.plain.take, held))
     by_layer = {cost.force.layer: cost for cost in costs}
@@ -287,7 +287,7 @@ def test_the_command_takes_a_users_model_and_keeps_its_prints_out_of_the_json(cl
     assert (glu["layer"], glu["rank"], glu["best_channels"][0]["channel"]) == ("glu", 1, 0)
     assert "glu: Axis 1 of its 3 grows with the clip" in cli.err
     text = cli.ok(*arguments, "--force", "glu=open")
-    assert all(words in text for words in ("Cost, by pesq", "to_phase", "20 dB under", "glu open"))
+    assert all(words in text for words in ("Ranked by the loss in PESQ", "to_phase", "20 dB under", "glu open"))
 
 
 @pytest.mark.parametrize(
@@ -325,3 +325,10 @@ def test_silence_and_a_single_sample_give_finite_numbers(cli, tmp_path, name, sa
         assert row["by_state"] == {"nobody": pytest.approx(row["mean"])}
         assert row["best_channels"] == []
     assert cli("gates", name, silence, "--probes").err.endswith("nothing to disturb\n")
+
+
+def test_without_a_file_the_cancellers_layers_are_ranked_on_bundled_double_talk(cli):
+    printed = cli.ok("gates", "aec-narrow.gated", "--rank")
+    assert "Ranked by the loss in PESQ, scored on the double talk" in printed
+    assert "Double talk" in cli.err
+    assert "none was given" in cli.error("gates", "gconv-aec", "--talk", "both")

@@ -12,7 +12,7 @@ from earbench.app.clip_picker import Values
 from earbench.app.compare_tab import CompareTab
 from earbench.app.evaluation_view import study_made
 from earbench.app.gates_tab import GatesTab
-from earbench.app.study_cards import reporting_mistakes
+from earbench.app.study_cards import WITH_BARS, reporting_mistakes
 from earbench.app.systems_picker import QUIET
 from earbench.audio.errors import InputError
 from earbench.audio.home import typed_path
@@ -141,7 +141,7 @@ class AblationsTab:
         return self._drawn(name, '<div class="panel" role="status">Cancelled. Train again to go on from here.</div>')
 
     @reporting_mistakes
-    def _listen(self, name: str) -> Updates:
+    def _listen(self, name: str, _: gr.Progress = WITH_BARS) -> Updates:
         return self._drawn(name, study_made(study_of(_results(name))))
 
     @reporting_mistakes

@@ -18,7 +18,7 @@ from earbench.app.clip_picker import TASK_NAMES, Values
 from earbench.app.compare_tab import CompareTab
 from earbench.app.following import systems_station
 from earbench.app.report import export
-from earbench.app.study_cards import reporting_mistakes
+from earbench.app.study_cards import WITH_BARS, reporting_mistakes
 from earbench.app.systems_picker import QUIET, SystemsPicker
 from earbench.audio.errors import InputError
 from earbench.audio.home import typed_path
@@ -273,7 +273,7 @@ class EvaluateTab:
         }
 
     @reporting_mistakes
-    def _listen(self, values: Values) -> str:
+    def _listen(self, values: Values, _: gr.Progress = WITH_BARS) -> str:
         board, metric, system, baseline = self._chosen(values)
         return view.study_made(study_from_evaluation(board, board.column(metric), system, baseline))
 

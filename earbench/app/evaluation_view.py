@@ -32,7 +32,9 @@ def progress_status(progress: Progress) -> str:
 def study_made(study: Study) -> str:
     return (
         f'<div class="panel" role="status">The {study.method.title} study <b>{escape(study.name)}</b> is ready. '
-        f'<a href="{escape(study.preview_path)}" target="_blank">Preview it</a>, or manage it in the Studies tab.</div>'
+        f'<a href="{escape(study.preview_path)}" target="_blank">Preview it</a>, or give listeners '
+        f'<a href="{escape(study.path)}" target="_blank">its link</a>. '
+        "Its settings are in the Studies tab, and its votes in Results.</div>"
     )
 
 

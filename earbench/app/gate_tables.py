@@ -141,7 +141,7 @@ def health_report(inspection: Inspection, variants: Sequence[Inspection]) -> str
 
 
 def cost_report(inspection: Inspection) -> str:
-    by, costs = rank_layers(inspection)
+    by, costs, basis = rank_layers(inspection)
     columns = [column for key, column in COLUMNS.items() if any(key in cost.change for cost in costs)]
     losses = [max(-cost.change[by.key], 0) if by else 10 ** (cost.difference_db / 20) for cost in costs]
     rows = []
@@ -153,8 +153,7 @@ def cost_report(inspection: Inspection) -> str:
     return _card(
         ["Held", "Cost", *headings, "Difference<small>dB of the output</small>"],
         rows,
-        f"Ranked by {f'the loss in {by.label}' if by else 'the difference in the output'}, on this clip alone."
-        " Each gate is held at its own mean over the clip, one layer at a time; a path is switched off.",
+        f"{basis} Each gate is held at its own mean over the clip, one layer at a time; a path is switched off.",
     )
 
 

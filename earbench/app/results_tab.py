@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import gradio as gr
 
 from earbench.app.result_cards import result_cards
-from earbench.app.study_cards import empty_card, panel, reporting_mistakes, study_menu
+from earbench.app.study_cards import WITH_BARS, empty_card, panel, reporting_mistakes, study_menu
 from earbench.app.systems_picker import QUIET
 from earbench.audio.errors import InputError
 from earbench.lab.study_metrics import score_stimuli
@@ -67,6 +67,11 @@ def results_tab(tab: gr.Tab) -> None:
             timer: gr.Timer(active=True),
         }
 
+    @reporting_mistakes
+    def draw_scored(name: str, scale_key: str | None, _: gr.Progress = WITH_BARS) -> dict[Any, Any]:
+        score_stimuli(find_study(name))
+        return draw(name, scale_key)
+
     def poll(name: str, last: _Shown) -> Any:
         """Not from the scale's control, whose choices may be changing under it as another study is picked."""
         try:
@@ -91,7 +96,7 @@ def results_tab(tab: gr.Tab) -> None:
     scale.input(draw, [menu, scale], [cards, shown], **QUIET)
     timer.tick(poll, [menu, shown], [cards, shown], **QUIET)
     then_draw(screening.input, set_screening, screening)
-    then_draw(score.click, score_stimuli, show_progress="full", show_progress_on=cards)
+    score.click(draw_scored, [menu, scale], [cards, shown], show_progress_on=cards, api_visibility="private")
     for button, use_votes in rulings.items():
         then_draw(button.click, lambda study, label, use=use_votes: overrule(study, label, use), listener)
 

@@ -7,7 +7,7 @@ import gradio as gr
 
 from earbench.app.clip_picker import TASK_NAMES, Values
 from earbench.app.following import Station, systems_station
-from earbench.app.study_cards import empty_card, panel, reporting_mistakes, study_card, study_menu
+from earbench.app.study_cards import WITH_BARS, empty_card, panel, reporting_mistakes, study_card, study_menu
 from earbench.app.systems_picker import QUIET, SystemsPicker
 from earbench.audio.errors import InputError
 from earbench.audio.home import typed_path
@@ -142,7 +142,7 @@ def studies_tab(tab: gr.Tab) -> Station:
         return describe(study) | shown | {form: gr.Column(visible=not study.is_imported)}
 
     @reporting_mistakes
-    def create(values: Values) -> gr.Dropdown:
+    def create(values: Values, _: gr.Progress = WITH_BARS) -> gr.Dropdown:
         return study_menu(new.make(values).name)
 
     @reporting_mistakes

@@ -20,6 +20,10 @@ def panel(elem_id: str) -> gr.HTML:
     return gr.HTML(apply_default_css=False, elem_id=elem_id, js_on_load=_ON_LOAD)
 
 
+# As the default of a handler's last argument, it makes Gradio draw the handler's tqdm bars in the page.
+WITH_BARS = gr.Progress(track_tqdm=True)
+
+
 def reporting_mistakes(handler: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """Show a user's mistake as a message. Gradio renders that as HTML."""
 

@@ -5,6 +5,7 @@ import logging
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -28,7 +29,7 @@ def _force(text: str) -> tuple[str, str]:
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("system", metavar="SYSTEM", help="a name from `earbench systems`, or file.py:name for your own nn.Module")
-    add("input", metavar="INPUT", type=Path, help="an audio file")
+    add("input", metavar="INPUT", type=Path, nargs="?", help="an audio file; without one, a bundled clip")
     add("--far", type=Path, help="for echo cancellers: what the loudspeaker played")
     add("--reference", type=Path, help="the clean speech, which shows who talks and allows more scores")
     add("--talk", choices=("far", "near", "both"), help="who talks, if no reference or file name tells")
@@ -72,7 +73,8 @@ def _print_tables(rows: Sequence[Row]) -> None:
         _print_numbers("Untrained copy", {row["layer"]: row["untrained"] for row in rows})
     if "rank" in rows[0]:
         ranked = sorted(rows, key=lambda row: row["rank"])
-        _print_numbers(f"Cost, by {rows[0]['ranked_by']}", {row["held"]: row["cost"] for row in ranked}, "+.2f")
+        print(rows[0]["ranking"])
+        _print_numbers("Cost", {row["held"]: row["cost"] for row in ranked}, "+.2f")
     if "probes" in rows[0]:
         _print_numbers("Probes", {row["layer"]: row["probes"] for row in rows}, ".4f")
         print(BAND_METHOD, PHASE_METHOD, "", sep="\n")
@@ -96,10 +98,16 @@ def _add_experiments(rows: Sequence[Row], inspection: "Inspection", arguments: a
         for name, trace in inspection.control.items():
             by_layer[name]["untrained"] = trace.health()._asdict()
     if arguments.rank:
-        by, costs = rank_layers(inspection)
+        by, costs, basis = rank_layers(inspection)
         for rank, (force, change, difference) in enumerate(costs, start=1):
             cost, key = {**change, "difference_db": difference}, by.key if by else "difference_db"
-            by_layer[force.layer] |= {"rank": rank, "ranked_by": key, "held": force.label, "cost": cost}
+            by_layer[force.layer] |= {
+                "rank": rank,
+                "ranked_by": key,
+                "ranking": basis,
+                "held": force.label,
+                "cost": cost,
+            }
     if arguments.probes:
         for name, response in responses(inspection).items():
             by_layer[name]["probes"] = response._asdict()
@@ -108,6 +116,7 @@ def _add_experiments(rows: Sequence[Row], inspection: "Inspection", arguments: a
 def _inspect(arguments: argparse.Namespace) -> tuple["Inspection", "Take", list[Row]]:
     """Run the model and write the files."""
     from earbench.audio.files import write_wav
+    from earbench.evalsets.bundled import BUNDLED, render
     from earbench.evalsets.clips import load_clip
     from earbench.lab.gates import Force, Inspection, parse_channels, parse_modules
     from earbench.lab.systems import find_system
@@ -125,7 +134,13 @@ def _inspect(arguments: argparse.Namespace) -> tuple["Inspection", "Take", list[
         if target.resolve() in {path.resolve() for path in sources if path}:
             raise InputError(f"the output would overwrite {target}, which is one of the inputs")
 
-    clip = load_clip(*sources, arguments.talk)
+    if arguments.input:
+        clip = load_clip(*sources, arguments.talk)
+    elif arguments.far or arguments.reference or arguments.talk:
+        raise InputError("--far, --reference and --talk describe an INPUT, and none was given")
+    else:
+        title, scene = next(iter(BUNDLED[info.task].items()))
+        clip = replace(render(scene), notes=(f"On the bundled clip: {title}",))
     inspection = Inspection(info, clip, parse_modules(arguments.modules), None if arguments.every_step else MAX_COLUMNS)
     recording = inspection.record(*forces) if forces else inspection.plain
     remarks = [f"{name}: {layer.remark}" for name, layer in inspection.layers.items() if layer.remark]

@@ -17,6 +17,7 @@ from tqdm import tqdm
 
 from earbench.audio.errors import InputError
 from earbench.audio.files import file_hash, read_signal
+from earbench.audio.home import home
 from earbench.audio.types import SAMPLE_RATE, Clip, SystemInfo, Task
 from earbench.db.score_cache import Record, ScoreCache, score_cache
 from earbench.evalsets.entries import Entry, EvalSet
@@ -24,7 +25,7 @@ from earbench.lab.compare import INPUT
 from earbench.lab.leaderboard import Leaderboard
 from earbench.lab.own_systems import NoOutput, OwnSystem, code_version, output_file
 from earbench.lab.systems import check_needs, find_system, ready, run_system, with_timeout
-from earbench.lab.workers import Pool, open_pool
+from earbench.lab.workers import Pool, in_home, open_pool
 from earbench.metrics.base import Metric, Subject
 from earbench.metrics.catalogue import Scores, measure, metrics_for
 
@@ -226,7 +227,8 @@ def _work_off(evaluation: Evaluation, jobs: deque[_Job], stored: ScoreCache, poo
         while jobs or running:
             for _ in range(min(len(jobs), pool.room() - len(running))):
                 job = jobs.popleft()
-                running[pool.executor().submit(_work, job, evaluation.task, evaluation.metrics)] = job
+                work = in_home, home().absolute(), _work, job, evaluation.task, evaluation.metrics
+                running[pool.executor().submit(*work)] = job
             for future in wait(running, _REPORT_SECONDS, FIRST_COMPLETED).done:
                 job = running.pop(future)
                 if not (error := future.exception()):

@@ -44,6 +44,7 @@ class LayerCost(NamedTuple):
 class Ranking(NamedTuple):
     by: Column | None  # None if no score applies, and the difference in the output decides
     costs: list[LayerCost]  # the dearest first
+    basis: str  # a sentence on what decided the order, and on which part of the clip
 
 
 def rank_layers(inspection: Inspection) -> Ranking:
@@ -61,4 +62,6 @@ def rank_layers(inspection: Inspection) -> Ranking:
         costs.append(LayerCost(force, change, level_db(take.audio - plain.audio) - level_db(plain.audio)))
     by = next((key for key in _RANKED_BY if all(key in cost.change for cost in costs)), None)
     costs.sort(key=lambda cost: (cost.change[by] if by else 0, -cost.difference_db))
-    return Ranking(COLUMNS[by] if by else None, costs)
+    note = table[plain.system].notes.get(by or "")
+    basis = f"the loss in {COLUMNS[by].label}{f', {note}' if note else ''}" if by else "the difference in the output"
+    return Ranking(COLUMNS[by] if by else None, costs, f"Ranked by {basis}, on this clip alone.")

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import pandas as pd
+from tqdm import tqdm
 
 from earbench.audio.errors import InputError
 from earbench.audio.types import SAMPLE_RATE, Clip, Recording, Signal, fit_length
@@ -59,7 +60,7 @@ def score_stimuli(study: Study) -> None:
     hashes = {(row.system, row.clip): row.audio_hash for row in stimuli if row.role in ("system", "reference")}
     to_do = [row for row in stimuli if row.role == "system" and (row.metrics or {}).get("versions") != versions]
     step = 4 * worker_count()  # a few at a time, so that the whole study is never in memory
-    for start in range(0, len(to_do), step):
+    for start in tqdm(range(0, len(to_do), step), "Scoring", unit="batches", leave=False, disable=None):
         jobs = {}
         with database().reading() as connection:
             for row in to_do[start : start + step]:

@@ -4,11 +4,17 @@ import itertools
 import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from tqdm import tqdm
 
 from earbench.audio.errors import InputError
+from earbench.audio.home import home
 from earbench.audio.types import SAMPLE_RATE, Clip, Recording, Signal, SystemInfo, Task
-from earbench.lab.compare import INPUT, cached_take
+from earbench.lab.compare import INPUT
 from earbench.lab.leaderboard import Leaderboard
+from earbench.lab.systems import run_system
+from earbench.lab.workers import in_home, workers
 from earbench.listening.creation import Cast, create_study
 from earbench.listening.methods import MAX_SIGNALS, method_named
 from earbench.listening.preparation import Material, Report
@@ -72,8 +78,11 @@ def study_from_systems(
     """Run each system on each clip first."""
     check_new_name(name)
     clips = [clip.for_task(task) for clip in clips]
-    takes = {info.name: [cached_take(info, clip) for clip in clips] for info in systems}
-    outputs = {system: [take.original or take.audio for take in own] for system, own in takes.items()}
+    pairs = [(info, clip) for info in systems for clip in clips]
+    takes = workers().map(partial(in_home, home().absolute(), run_system), *zip(*pairs, strict=True))
+    outputs: dict[str, list[Signal | Recording]] = {}
+    for take in tqdm(takes, "Running the systems", len(pairs), unit="clips", leave=False, disable=None):
+        outputs.setdefault(take.system, []).append(take.original or take.audio)
     return study_from_takes(name, method, clips, outputs)
 
 

@@ -47,6 +47,12 @@ def in_folder(folder: Path, function: Callable[..., Result], *arguments: object)
     return function(*arguments)
 
 
+def in_home(folder: Path, function: Callable[..., Result], *arguments: object) -> Result:
+    """For the caller's trained models: a worker may have been started with another EARBENCH_HOME."""
+    os.environ["EARBENCH_HOME"] = str(folder)
+    return function(*arguments)
+
+
 def worker_count() -> int:
     return int(min(loky.cpu_count(), _MAX_WORKERS))
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from statistics import fmean
 from typing import Any
 
+from tqdm import tqdm
+
 from earbench.audio.errors import InputError
 from earbench.audio.types import Recording
 from earbench.db import studies
@@ -128,7 +130,7 @@ def create_study(
 
     prepare = Preparer(method, cast.reference, cast.microphone, report)
     rated, size, rate, has_far_end = [], 0, 0, False
-    for material in materials:
+    for material in tqdm(materials, "Preparing", clips, unit="clips", leave=False, disable=None):
         has_far_end = material.far is not None
         for system, sound in prepare(material).items():
             role: Role = (
