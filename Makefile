@@ -10,11 +10,11 @@ install: .venv/installed
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -r requirements.txt
+	$(BIN)/pip install $(PIP_OPTIONS) -r requirements.txt
 	touch $@
 
 .venv/installed-dev: .venv/installed requirements-dev.txt
-	$(BIN)/pip install -r requirements-dev.txt
+	$(BIN)/pip install $(PIP_OPTIONS) -r requirements-dev.txt
 	touch $@
 
 lint: .venv/installed-dev

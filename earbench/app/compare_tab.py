@@ -12,7 +12,7 @@ from earbench.app.deck import DeckValue, deck_component, deck_message, deck_valu
 from earbench.app.following import Choices, Station, Updates, systems_station
 from earbench.app.lanes import comparison_lanes
 from earbench.app.score_table import score_table
-from earbench.app.systems_picker import FIRST_CHOICE, QUIET, SystemsPicker
+from earbench.app.systems_picker import FIRST_CHOICE, QUIET, SystemsPicker, refresh_on
 from earbench.audio.errors import InputError
 from earbench.audio.types import TASKS, SystemInfo, Task
 from earbench.evalsets.bundled import BUNDLED, render
@@ -79,8 +79,7 @@ class CompareTab:
             show_progress_on=deck,
             api_visibility="private",
         ).success(_scores, self._visit, table, trigger_mode="multiple", concurrency_limit=16, **QUIET)
-        for picker in self._systems.values():
-            picker.refresh_on(page.load)
+        refresh_on(page.load, self._systems.values())
 
     def station(self, tab: gr.Tab) -> Station:
         systems = systems_station(tab, self._picker.task, self._systems)

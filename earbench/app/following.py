@@ -12,7 +12,7 @@ from typing import Any
 import gradio as gr
 
 from earbench.app.clip_picker import Values
-from earbench.app.systems_picker import QUIET, SystemsPicker
+from earbench.app.systems_picker import QUIET, SystemsPicker, refresh_on
 from earbench.audio.types import TASKS, Task
 from earbench.lab.systems import list_systems
 
@@ -67,8 +67,8 @@ def connect(stations: list[Station]) -> None:
     for number, station in enumerate(stations):
         arrive = partial(_arrive, stations, number, state)
         opened = station.tab.select(arrive, {*controls, state}, [*station.controls], **QUIET)
-        for picker in station.pickers:
-            picker.refresh_on(opened.success)
+        if station.pickers:
+            refresh_on(opened.success, station.pickers)
 
 
 def systems_station(tab: gr.Tab, task: gr.Radio, pickers: Mapping[Task, SystemsPicker]) -> Station:

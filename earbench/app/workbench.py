@@ -25,6 +25,7 @@ _HEAD = """
 <link rel="stylesheet" href="static/earbench/gates.css">
 <link rel="stylesheet" href="static/earbench/studies.css">
 <script src="static/earbench/raw-microphone.js"></script>
+<script>import(new URL("static/earbench/timeline.js", document.baseURI)).then(({ loadPlotly }) => loadPlotly())</script>
 """
 _MASTHEAD = '<h1 class="masthead"><img src="static/earbench/icon.svg" alt="">earbench</h1>'
 _UPLOAD_LIFETIME = (600, 6 * 3600)  # seconds: how often uploads are swept, and how old they may get

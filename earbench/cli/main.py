@@ -32,12 +32,12 @@ class _Parser(argparse.ArgumentParser):
         self.exit(2, f"earbench: {message} (see {self.prog} --help)\n")
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = _Parser(prog="earbench", description="Hear, see and score speech-enhancement, echo and vocoder models.")
-    commands = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+def parser() -> argparse.ArgumentParser:
+    root = _Parser(prog="earbench", description="Hear, see and score speech-enhancement, echo and vocoder models.")
+    commands = root.add_subparsers(dest="command", metavar="COMMAND", required=True)
     for name, module in COMMANDS.items():
         module.declare(commands.add_parser(name, help=module.__doc__, description=module.__doc__))
-    return parser
+    return root
 
 
 def _complain(message: object) -> int:
@@ -46,7 +46,7 @@ def _complain(message: object) -> int:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    arguments = _parser().parse_args(argv)
+    arguments = parser().parse_args(argv)
     if arguments.command not in ("train", "ablate"):
         # The models are too small to gain from threads, which crawl when the cores are shared.
         os.environ.setdefault("OMP_NUM_THREADS", "1")

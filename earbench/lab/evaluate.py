@@ -8,7 +8,7 @@ from collections.abc import Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import closing
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -223,12 +223,12 @@ def _finish(evaluation: Evaluation, job: _Job, outcome: _Outcome, stored: ScoreC
 def _work_off(evaluation: Evaluation, jobs: deque[_Job], stored: ScoreCache, pool: Pool) -> Generator[int, None, None]:
     """Yields the number of jobs left. Only a few are handed out at once, so memory stays flat and a cancel is quick."""
     running: dict[Future[_Outcome], _Job] = {}
+    work = partial(in_home, home().absolute(), _work)
     try:
         while jobs or running:
             for _ in range(min(len(jobs), pool.room() - len(running))):
                 job = jobs.popleft()
-                work = in_home, home().absolute(), _work, job, evaluation.task, evaluation.metrics
-                running[pool.executor().submit(*work)] = job
+                running[pool.executor().submit(work, job, evaluation.task, evaluation.metrics)] = job
             for future in wait(running, _REPORT_SECONDS, FIRST_COMPLETED).done:
                 job = running.pop(future)
                 if not (error := future.exception()):

@@ -47,7 +47,7 @@ class Optimiser:
         """
         for weight in self._parameters:
             weight.grad = None
-        (loss * _LOSS_SCALE).backward()  # type: ignore[no-untyped-call]
+        (loss * _LOSS_SCALE).backward()
         gradients = [weight.grad for weight in self._parameters if weight.grad is not None]
         scale = (_CLIP_NORM / nn.utils.get_total_norm(gradients, foreach=True)).clamp(max=1 / _LOSS_SCALE)
         for gradient in gradients:

@@ -14,7 +14,7 @@ class Replayed:
     """`learn`, recorded once as a CUDA graph. It must do the same at each call, and never read a tensor's value."""
 
     def __init__(self, learn: Callable[[Batch], Tensor], device: torch.device) -> None:
-        self._learn, self._stream, self._calls = learn, torch.cuda.Stream(device), 0  # type: ignore[no-untyped-call]
+        self._learn, self._stream, self._calls = learn, torch.cuda.Stream(device), 0
         self._graph = torch.cuda.CUDAGraph()
 
     def __call__(self, batch: Batch) -> Tensor:
