@@ -328,7 +328,7 @@ def test_silence_and_a_single_sample_give_finite_numbers(cli, tmp_path, name, sa
 
 
 def test_without_a_file_the_cancellers_layers_are_ranked_on_bundled_double_talk(cli):
-    printed = cli.ok("gates", "aec-narrow.gated", "--rank")
+    printed = cli.ok("gates", "aec-narrow.gated", "bundled", "--rank")
     assert "Ranked by the loss in PESQ, scored on the double talk" in printed
     assert "Double talk" in cli.err
-    assert "none was given" in cli.error("gates", "gconv-aec", "--talk", "both")
+    assert "not the bundled clip" in cli.error("gates", "gconv-aec", "bundled", "--talk", "both")

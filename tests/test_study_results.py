@@ -184,6 +184,7 @@ def test_mushra_screening_follows_bs1534_only_once_it_is_turned_on(imported, cli
     ]
     before = imported(as_csv([HEADER, *votes]))
     assert before["excluded"] == []
+    assert "is off" in cli.ok("study", "screen", "s0")
     cli.ok("study", "screen", "s0", "on")
     assert cli.json("study", "results", "s0")["excluded"] == [
         {"listener": "deaf", "reason": "put the hidden reference under 90 on 2 of 10 items"},

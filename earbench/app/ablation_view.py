@@ -16,7 +16,7 @@ from earbench.lab.ablation.results import Results
 
 part = partial(report.part, template="ablation.html")
 
-_LOSS_FIELDS = ("snr_db", "knocks", "loss", "phase_share", "snr_weight", "spectral_weight", "silence_weight")
+_LOSS_FIELDS = ("mix", "snr_db", "knocks", "loss", "phase_share", "snr_weight", "spectral_weight", "silence_weight")
 
 
 def claims() -> str:

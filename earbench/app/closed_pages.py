@@ -4,21 +4,29 @@ Gradio expires only state that an event has returned. Ours is changed in place, 
 10,000 pages would stay.
 """
 
+from datetime import datetime, timedelta
+
 import gradio as gr
 
 # A laptop that sleeps looks like a closed page, so the most recently used ones keep their state.
 KEPT = 3
+_LAST_EVENTS = timedelta(seconds=60)  # a page that is used this long after it closed has woken up
 
 
 def forget_closed_pages(page: gr.Blocks) -> None:
     """Call it inside the page's `with` block."""
+    closed_at: dict[str | None, datetime] = {}
 
-    def forget() -> None:
+    def forget(request: gr.Request) -> None:
         holder = page.state_holder
         with holder.lock:
-            closed = [key for key, session in list(holder.session_data.items()) if session.is_closed]
+            closed_at[request.session_hash] = datetime.now()
+            closed = [
+                key
+                for key in list(holder.session_data)  # the least recently used first
+                if key in closed_at and holder.time_last_used[key] < closed_at[key] + _LAST_EVENTS
+            ]
             for key in closed[:-KEPT]:
-                del holder.session_data[key]
-                holder.time_last_used.pop(key, None)
+                del holder.session_data[key], holder.time_last_used[key], closed_at[key]
 
     page.unload(forget)

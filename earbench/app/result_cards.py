@@ -11,7 +11,7 @@ from earbench.listening.collecting import IDLE_SECONDS
 from earbench.listening.exports import EXPORTS
 from earbench.listening.methods import Scale
 from earbench.listening.paragraph import methods_paragraph
-from earbench.listening.results import PairResult, Results, ScaleResults, SystemResult, with_interval
+from earbench.listening.results import PairResult, Results, ScaleResults, SystemResult
 from earbench.stats.agreement import Correlation
 
 # The page stays quick with any study. The exports hold everything.
@@ -153,7 +153,7 @@ def _by_clip(results: Results, scale: ScaleResults) -> str:
 def _by_tag(results: ScaleResults) -> str:
     names, digits = [result.system for result in results.systems], results.scale.digits
     rows = [
-        (f"{tag}: {value}", _cells(*(with_interval(means[name], digits) if name in means else "–" for name in names)))
+        (f"{tag}: {value}", _cells(*(means[name].text(digits) if name in means else "–" for name in names)))
         for tag, values in results.by_tag.items()
         for value, means in values.items()
     ]

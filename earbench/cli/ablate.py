@@ -52,9 +52,7 @@ def _print_report(as_json: bool) -> None:
 
 def _print_comparison(results: "Results") -> None:
     from earbench.lab.ablation.files import BASE
-    from earbench.lab.ablation.report import signed
     from earbench.lab.ablation.votes import votes_on
-    from earbench.listening.results import with_interval
 
     ablation, systems, votes = results.ablation, results.systems(), votes_on(results)
     table = [["Variant", "System", "Seeds", "Parameters"]]
@@ -66,14 +64,14 @@ def _print_comparison(results: "Results") -> None:
         differences = results.differences(column)
         for row in table[1:]:
             if difference := differences.get(row[0]):
-                row.append(signed(difference.estimate, column.digits) + ("*" if difference.is_settled else " "))
+                row.append(difference.estimate.text(column.digits, "+") + ("*" if difference.is_settled else " "))
             else:
                 row.append(f"{results.mean(row[0], results.score(column.key)):.{column.digits}f} ")
     if votes and votes.means:
         table[0].append(f"Votes in {votes.study.name}")
         for row in table[1:]:
             mean = votes.means.get(row[0])
-            row.append(with_interval(mean, votes.study.method.main_scale.digits) if mean else "–")
+            row.append(mean.text(votes.study.method.main_scale.digits) if mean else "–")
     steps = ablation.recipe_of(BASE).steps
     print(ablation.question or ablation.name)
     print(f"{ablation.base} for {steps:,} steps, on {' and '.join(ablation.test_sets)}\n")

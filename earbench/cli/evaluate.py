@@ -34,10 +34,9 @@ def declare(parser: argparse.ArgumentParser) -> None:
 
 
 def _print_board(board: "Leaderboard", baseline: str | None) -> None:
-    from earbench.lab.leaderboard import with_interval
 
     lead, columns = board.column(), board.columns
-    means = [[row, *(with_interval(board.mean(row, c), c) for c in columns)] for row in board.ranked(lead)]
+    means = [[row, *(board.mean(row, c).text(c.digits) for c in columns)] for row in board.ranked(lead)]
     counts = ["(clips)", *(str(board.mean(board.rows[0], c).n) for c in columns)]
     print_table([[board.evaluation.set.name, *(c.key for c in columns)], *means, counts])
     for key, reason in board.reasons().items():

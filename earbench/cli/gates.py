@@ -29,7 +29,7 @@ def _force(text: str) -> tuple[str, str]:
 def declare(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("system", metavar="SYSTEM", help="a name from `earbench systems`, or file.py:name for your own nn.Module")
-    add("input", metavar="INPUT", type=Path, nargs="?", help="an audio file; without one, a bundled clip")
+    add("input", metavar="INPUT", type=Path, help="an audio file, or the word bundled for an example")
     add("--far", type=Path, help="for echo cancellers: what the loudspeaker played")
     add("--reference", type=Path, help="the clean speech, which shows who talks and allows more scores")
     add("--talk", choices=("far", "near", "both"), help="who talks, if no reference or file name tells")
@@ -134,10 +134,10 @@ def _inspect(arguments: argparse.Namespace) -> tuple["Inspection", "Take", list[
         if target.resolve() in {path.resolve() for path in sources if path}:
             raise InputError(f"the output would overwrite {target}, which is one of the inputs")
 
-    if arguments.input:
+    if arguments.input != Path("bundled"):
         clip = load_clip(*sources, arguments.talk)
     elif arguments.far or arguments.reference or arguments.talk:
-        raise InputError("--far, --reference and --talk describe an INPUT, and none was given")
+        raise InputError("--far, --reference and --talk describe a file of yours, and not the bundled clip")
     else:
         title, scene = next(iter(BUNDLED[info.task].items()))
         clip = replace(render(scene), notes=(f"On the bundled clip: {title}",))

@@ -139,8 +139,8 @@ def _screen(arguments: Arguments) -> None:
     ]
     for label, use_votes in rulings:
         overrule(study, label, use_votes)
-    if arguments.state or not rulings:
-        study = set_screening(study, arguments.state != "off")
+    if arguments.state:
+        study = set_screening(study, arguments.state == "on")
     print(f"Screening of {study.name} is {'on' if study.is_screened else 'off'}.")
 
 

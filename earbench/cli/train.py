@@ -21,7 +21,7 @@ def declare_audio(parser: argparse.ArgumentParser, is_required: bool) -> None:
 
 
 def declare(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("recipe", metavar="RECIPE", help="the name of a shipped model, such as dpcrn-small")
+    parser.add_argument("recipe", metavar="RECIPE", help="a recipe, such as dpcrn-small")
     declare_audio(parser, is_required=True)
     parser.add_argument(
         "--set",

@@ -137,7 +137,7 @@ def _url() -> URL:
         return url.set(drivername="postgresql+psycopg")
     if url.get_backend_name() == "sqlite" and url.database not in (None, "", ":memory:"):
         return sqlite_url(Path(url.database or ""))
-    raise InputError("DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
+    raise StorageError("DATABASE_URL must be postgresql://USER:PASSWORD@HOST/NAME or sqlite:///FILE")
 
 
 _opening = threading.Lock()

@@ -15,3 +15,9 @@ def number_in(text: str) -> float | None:
     """A comma is a decimal one, since no score reaches 1,000."""
     text = spelling_key(text).replace(",", ".").replace("−", "-")
     return float(text) if _NUMBER.fullmatch(text) else None
+
+
+def value_key(text: str) -> tuple[float, str]:
+    """Equal for spellings of one value, such as 5 and 5,0. Numbers sort by size, and before words."""
+    number = number_in(text)
+    return (float("inf"), spelling_key(text)) if number is None else (number, "")

@@ -6,7 +6,7 @@ from typing import Any
 
 from earbench.evalsets.latex import as_latex_text, booktabs
 from earbench.evalsets.tables import as_spreadsheet_text
-from earbench.lab.leaderboard import Leaderboard, with_interval
+from earbench.lab.leaderboard import Leaderboard
 from earbench.metrics.catalogue import columns_of
 from earbench.stats.intervals import Estimate
 
@@ -75,7 +75,7 @@ def latex_table(board: Leaderboard) -> str:
     headings = [f"{as_latex_text(column.label)} {arrows[column.higher_is_better]}" for column in board.columns]
     rows = []
     for row in board.rows:
-        cells = [with_interval(board.mean(row, column), column).replace("±", r"\pm") for column in board.columns]
+        cells = [board.mean(row, column).text(column.digits).replace("±", r"\pm") for column in board.columns]
         cells = [
             rf"$\mathbf{{{cell}}}$" if board.best(c) == row else f"${cell}$"
             for cell, c in zip(cells, board.columns, strict=True)

@@ -1,13 +1,13 @@
 """From scores by clip to means, paired differences and breakdowns."""
 
 import itertools
-import re
 from collections import defaultdict
 from collections.abc import Hashable, Mapping
 from statistics import median
 from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
 from earbench.audio.errors import InputError
+from earbench.evalsets.spelling import value_key
 from earbench.metrics.base import Column
 from earbench.metrics.catalogue import Scores, columns_of
 from earbench.stats.intervals import ALPHA, Estimate, holm, mean_of, paired_difference
@@ -53,7 +53,7 @@ class Pair(NamedTuple):
 
     def sentence(self) -> str:
         ahead, behind = (self.a, self.b) if self.a_is_better else (self.b, self.a)
-        size = with_interval(self.difference, self.column).lstrip("-")
+        size = self.difference.text(self.column.digits).lstrip("-")
         return (
             f"{ahead} is better than {behind} by {size}"
             if self.is_settled
@@ -65,15 +65,6 @@ class Contrast(NamedTuple):
     clip: str
     a: float
     b: float
-
-
-def with_interval(estimate: Estimate, column: Column) -> str:
-    interval = "" if estimate.ci95 is None else f" ± {estimate.ci95:.{column.digits}f}"
-    return f"{estimate.mean:.{column.digits}f}{interval}"
-
-
-def _natural(value: str) -> tuple[float, str]:
-    return (float(value), "") if re.fullmatch(r"-?\d+(\.\d+)?", value) else (float("inf"), value)
 
 
 class Leaderboard:
@@ -143,7 +134,7 @@ class Leaderboard:
         return {
             tag: {
                 value: {row: mean_of([values[row][clip] for clip in groups[value]]) for row in self.rows}
-                for value in sorted(groups, key=_natural)
+                for value in sorted(groups, key=value_key)
             }
             for tag, groups in clips.items()
             if 1 < len(groups) <= _MAX_TAG_VALUES

@@ -11,7 +11,7 @@ from tqdm import tqdm
 from earbench.audio.errors import InputError
 from earbench.audio.home import home
 from earbench.audio.types import SAMPLE_RATE, Clip, Recording, Signal, SystemInfo, Task
-from earbench.lab.compare import INPUT
+from earbench.lab.compare import INPUT, cached_take
 from earbench.lab.leaderboard import Leaderboard
 from earbench.lab.systems import run_system
 from earbench.lab.workers import in_home, workers
@@ -78,10 +78,15 @@ def study_from_systems(
     """Run each system on each clip first."""
     check_new_name(name)
     clips = [clip.for_task(task) for clip in clips]
-    pairs = [(info, clip) for info in systems for clip in clips]
-    takes = workers().map(partial(in_home, home().absolute(), run_system), *zip(*pairs, strict=True))
+    run = partial(in_home, home().absolute(), run_system)
+    # A user's model may fill a GPU, so it is loaded once, and not in every worker.
+    by_system = [
+        map(partial(cached_take, info), clips) if info.kind == "own" else workers().map(partial(run, info), clips)
+        for info in systems
+    ]
+    takes = itertools.chain.from_iterable(by_system)
     outputs: dict[str, list[Signal | Recording]] = {}
-    for take in tqdm(takes, "Running the systems", len(pairs), unit="clips", leave=False, disable=None):
+    for take in tqdm(takes, "Running the systems", len(systems) * len(clips), unit="clips", leave=False, disable=None):
         outputs.setdefault(take.system, []).append(take.original or take.audio)
     return study_from_takes(name, method, clips, outputs)
 

@@ -56,6 +56,8 @@ def _fingerprint(base: str, recipe: Recipe, data: TrainingData) -> str:
         for key in _LATER_FIELDS & values.keys():
             if values[key] == getattr(type(part), key):
                 del values[key]
+    if start := checkpoint_folders().get(recipe.start_from):  # an upgrade may put other weights under that name
+        fields["start_from"] = read_card(start)["weights_sha256"]
     return json_hash([fields, data.summary])
 
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 
-from earbench.evalsets.spelling import number_in, spelling_key
+from earbench.evalsets.spelling import value_key
 from earbench.listening.ballots import Ballots, read_ballots
 from earbench.listening.methods import Scale
 from earbench.listening.screening import Verdict, screen
@@ -60,14 +60,10 @@ class PairResult:
 
     @property
     def sentence(self) -> str:
-        amount = with_interval(self.estimate, self.digits)
+        amount = self.estimate.text(self.digits)
         if self.is_settled:
             return f"{self.ahead} is better than {self.behind} by {amount}"
         return f"{self.ahead} against {self.behind} ({amount}) is not settled: {self.outlook}"
-
-
-def with_interval(estimate: ClusteredEstimate, digits: int) -> str:
-    return f"{estimate.mean:.{digits}f}" + ("" if estimate.ci95 is None else f" ± {estimate.ci95:.{digits}f}")
 
 
 def _means(votes: pd.DataFrame) -> tuple[list[str], ClusteredMeans]:
@@ -172,13 +168,8 @@ class ScaleResults:
 
 def _groups(values: "pd.Series[str]") -> "pd.Series[str]":
     """Spellings of one value, such as 5 and 5,0, join under the first. Numbers are ordered by size."""
-
-    def key(value: str) -> tuple[float, str]:
-        number = number_in(value)
-        return (float("inf"), spelling_key(value)) if number is None else (number, "")
-
     firsts: dict[tuple[float, str], str] = {}
-    joined = {value: firsts.setdefault(key(value), value) for value in values.unique()}
+    joined = {value: firsts.setdefault(value_key(value), value) for value in values.unique()}
     return values.map(joined).astype(pd.CategoricalDtype([firsts[place] for place in sorted(firsts)]))
 
 

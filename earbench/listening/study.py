@@ -172,7 +172,9 @@ def add_study(
     connection: "Connection", name: str, method: Method, design: Design, settings: Settings, is_imported: bool
 ) -> int:
     _refuse_taken(connection, name)
-    values = {"name": name, "method": method.key, "design": asdict(design), "settings": asdict(settings)}
+    # An older server on the same database knows no own_scale, and never serves the imported studies that have one.
+    fixed = {key: value for key, value in asdict(design).items() if key != "own_scale" or value}
+    values = {"name": name, "method": method.key, "design": fixed, "settings": asdict(settings)}
     flags = {"is_imported": is_imported, "is_open": not is_imported, "is_screened": not is_imported}
     return studies.add_study(
         connection, values | flags | {"created_at": time.time(), "preview_key": secrets.token_hex(16)}

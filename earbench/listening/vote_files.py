@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from earbench.audio.errors import InputError
-from earbench.evalsets.spelling import number_in, spelling_key
+from earbench.evalsets.spelling import number_in, spelling_key, value_key
 from earbench.evalsets.tables import column_key, read_table
 from earbench.listening.methods import MAX_SYSTEMS, METHODS, Method, method_named
 
@@ -32,6 +32,7 @@ _MUSHRA_SCORES = ("ratingscore", "responsesscore")
 _NOT_TAGS = ("used", "remark", "comment", "ratingcomment", "ratingtime", "responsescomment", "responsestime")
 _EMPTY = ("", "na", "n/a", "#n/a", "nan", "null", "-", "–", "—")
 _BLANK = (*_EMPTY, "none")  # for a score; in a tag, "none" is a value
+_OTHER_SCALES = ((0, 1), (1, 5), (0, 5), (1, 7), (0, 10))  # on which MUSHRA is sometimes run
 _SCALE_ALIASES = {"sig": "speech", "bak": "background", "ovrl": "overall", "deg": "other"}
 
 
@@ -141,8 +142,12 @@ class _Reader:
         tags: dict[str, dict[str, str]] = {}
         for place in spare:
             column, heading = self.table.loc[clips.index, place], self._header[place]
+            if (column == "").mean() > 0.5:  # someone's remarks
+                continue
             stated = pd.DataFrame({"clip": clips, "text": column}).drop_duplicates()
-            meanings = stated["text"].map({text: _meaning(text) for text in stated["text"].unique()})
+            meanings = stated["text"].map(
+                {text: str(value_key(text)) for text in column.unique() if text.lower() not in _EMPTY}
+            )
             stated = stated.assign(meaning=meanings).dropna().drop_duplicates(["clip", "meaning"])
             if (is_second := stated["clip"].duplicated()).any():
                 self.notes.append(
@@ -152,12 +157,6 @@ class _Reader:
             for clip, text in zip(stated["clip"], stated["text"], strict=True):
                 tags.setdefault(clip, {})[heading] = text
         return tags
-
-
-def _meaning(text: str) -> str | None:
-    """Equal for one value in two spellings, and None for a cell that was left blank."""
-    number = number_in(text)
-    return None if text.lower() in _EMPTY else spelling_key(text) if number is None else str(number)
 
 
 def _method(votes: pd.DataFrame, is_mushra: bool) -> Method:
@@ -179,7 +178,7 @@ def read_votes(file: Path, named: Mapping[str, str], method_name: str | None, wh
     reader.refuse(votes["score"], ~votes["score"].between(low, high), problem)
     own_scale = None
     if high == 100 and votes["score"].max() <= 10:
-        own_scale = [1, 5] if votes["score"].between(1, 5).all() else [0, 10]
+        own_scale = next([low, top] for low, top in _OTHER_SCALES if votes["score"].between(low, top).all())
         reader.notes.append("The scale was taken as {} to {}, since no score lies outside that.".format(*own_scale))
 
     if "scale" in votes and (len(keys) > 1 or votes["scale"].nunique() > 1):

@@ -28,6 +28,10 @@ class Estimate:
         """The half-width, by Student's t."""
         return float(stdtrit(self.degrees, 1 - ALPHA / 2)) * self.error if self.degrees > 0 else None
 
+    def text(self, digits: int, sign: str = "") -> str:
+        """With a `sign` of "+", a positive mean has one too."""
+        return f"{self.mean:{sign}z.{digits}f}" + ("" if self.ci95 is None else f" ± {self.ci95:.{digits}f}")
+
     @property
     def p(self) -> float | None:
         """Two-sided, against a true value of zero."""

@@ -78,7 +78,7 @@ def fit(
     batch_at = batches(recipe, training, recipe.seed, device)
     fewest, most = _VALIDATION_BATCHES
     count = min(max(recipe.steps // 200, fewest), most)
-    # Whatever is added in training, all variants are validated on the same kind of example.
+    # Whatever is added to them in training, variants of one mix are validated on the same examples.
     plain = replace(
         recipe, batch=min(recipe.batch, _VALIDATION_BATCH), babble=Recipe.babble, phase_rotation=0.0, band_masking=0.0
     )

@@ -8,7 +8,8 @@ from torch import nn
 from earbench.training.recipes import Recipe
 
 _CLIP_NORM = 3.0
-_LOSS_SCALE = 1024.0  # cuDNN runs LSTMs in float16, where smaller gradients would round to zero
+# cuDNN runs LSTMs in float16, where small gradients would round to zero. Each overflow halves the scale.
+_LOSS_SCALE = 1024.0
 _WARM_UP_SHARE, _DECAY_SHARE = 0.01, 0.6
 
 
@@ -33,7 +34,7 @@ class Optimiser:
                 [{"params": list(self._matrices.values())}], rate, recipe.weight_decay, adjust_lr_fn="match_rms_adamw"
             ),
         ]
-        self._share = torch.ones((), device=device)
+        self._share, self._scale = torch.ones((), device=device), torch.tensor(_LOSS_SCALE, device=device)
 
     def schedule(self, step: int) -> None:
         steps = self._recipe.steps
@@ -47,9 +48,11 @@ class Optimiser:
         """
         for weight in self._parameters:
             weight.grad = None
-        (loss * _LOSS_SCALE).backward()
+        (loss * self._scale).backward()
         gradients = [weight.grad for weight in self._parameters if weight.grad is not None]
-        scale = (_CLIP_NORM / nn.utils.get_total_norm(gradients, foreach=True)).clamp(max=1 / _LOSS_SCALE)
+        norm = nn.utils.get_total_norm(gradients, foreach=True)
+        scale = torch.minimum(_CLIP_NORM / norm, 1 / self._scale)
+        self._scale.copy_(torch.where(norm.isfinite(), self._scale, (self._scale / 2).clamp(min=1)))
         for gradient in gradients:
             gradient.mul_(scale).nan_to_num_(0.0)
         for weight, matrix in self._matrices.items():

@@ -98,8 +98,14 @@ def check_recipe(recipe: Recipe) -> None:
 def _with_network_of(recipe: Recipe, system: str) -> Recipe:
     """A system that is missing, or for another task, is reported when its weights are needed."""
     folder = checkpoint_folders().get(system)
-    source = recipe_on(read_card(folder)["recipe"]) if folder else recipe
-    return replace(recipe, network=source.network) if source.task == recipe.task else recipe
+    if folder is None:
+        return recipe
+    source = recipe_on(read_card(folder)["recipe"])
+    return (
+        replace(recipe, network=source.network, summary=f"{system}, trained further")
+        if source.task == recipe.task
+        else recipe
+    )
 
 
 def changed_recipe(name: str, settings: Mapping[str, object]) -> Recipe:

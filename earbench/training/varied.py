@@ -1,10 +1,11 @@
 """A wider mix, for models that are trained long enough to learn two hours of noise by heart.
 
-It draws hundreds of examples at once with no step for each of them, which is what keeps a GPU fed.
+It draws hundreds of examples at once, in few and large steps, which is what keeps a GPU fed.
 """
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -51,13 +52,20 @@ class VariedMixer(Mixer):
 
     def _varied(self, corpus: Corpus, speeds: tuple[int, ...], decibels: float) -> Tensor:
         spectra = []
-        for speed, count in zip(speeds, self.rng.multinomial(self.batch, [1 / len(speeds)] * len(speeds)), strict=True):
+        # Even shares, since each new shape costs cuFFT a new plan.
+        shares = np.bincount(np.arange(self.batch) % len(speeds), minlength=len(speeds))
+        for speed, count in zip(speeds, self.rng.permutation(shares), strict=True):
             if count:
                 whole = torch.fft.rfft(self._excerpts(corpus, count, self.samples * speed // SPEED_STEPS))
                 spectra.append(torch.nn.functional.pad(whole, (0, len(self._hertz) - whole.shape[1])))
         shuffled = torch.cat(spectra)[self.uniform(0, 1)[:, 0].argsort()]
         response = self.equaliser(self._seconds, decibels) * (2 * self.chance(0.5) - 1)
         return simulate.at_level(torch.fft.irfft(shuffled * response, self.samples), 0)
+
+    def sometimes_in_a_room(self, signal: Tensor, probability: float) -> Tensor:
+        few = Mixer(self.sources, (int(self.rng.integers(2**62)),), math.ceil(probability * self.batch), 0, self.device)
+        chosen = self.uniform(0, 1)[:, 0].argsort()[: few.batch]
+        return signal.index_copy(0, chosen, simulate.at_level(simulate.convolve(signal[chosen], few.rooms()), 0))
 
     def _swell(self, decibels: float | Tensor, points: int) -> Tensor:
         """A gain that wanders through this many random points."""

@@ -1,8 +1,8 @@
 // One player for several versions of a clip. A switch keeps the position: the old version fades out
 // for 5 ms and then the new one fades in for 5 ms, with raised-cosine fades, as ITU-R BS.1534 asks.
 
-export const FADE = 0.005; // seconds
-export const MIN_LOOP = 0.5;
+const FADE = 0.005; // seconds
+const MIN_LOOP = 0.5;
 const LEAD = 0.02; // changes are scheduled this far ahead, so that the audio thread never meets them late
 
 const raisedCosine = (share) => 0.5 - 0.5 * Math.cos(Math.PI * share);

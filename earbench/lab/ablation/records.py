@@ -17,7 +17,7 @@ from earbench.training.recipes import Recipe, recipe_on
 log = logging.getLogger(__name__)
 
 SHIPPED_RECORDS = SHIPPED / "runs"
-_FORMAT = 1
+_FORMAT = 2  # which only adds fields to the recipe
 
 Curve = list[dict[str, float]]  # step, training loss and validation loss
 

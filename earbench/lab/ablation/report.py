@@ -11,10 +11,6 @@ from earbench.lab.ablation.verdicts import UNTESTABLE, Verdict, ends
 from earbench.stats.intervals import Estimate
 
 
-def signed(estimate: Estimate, digits: int, sign: str = "+") -> str:
-    return f"{estimate.mean:{sign}z.{digits}f}" + ("" if estimate.ci95 is None else f" ± {estimate.ci95:.{digits}f}")
-
-
 class Finding(NamedTuple):
     topic: str
     claim: Claim
@@ -27,7 +23,7 @@ class Finding(NamedTuple):
     @property
     def measured(self) -> str:
         is_level = self.claim.claimed.text.startswith("at ")
-        return signed(self.estimate, self.claim.digits, "" if is_level else "+") if self.estimate else "–"
+        return self.estimate.text(self.claim.digits, "" if is_level else "+") if self.estimate else "–"
 
     def summary(self) -> dict[str, Any]:
         claim, estimate = self.claim, self.estimate
@@ -56,7 +52,7 @@ def tested_claims() -> list[Finding]:
 def advice_on(choice: str, gain: Estimate, cost: str, harmed: Sequence[str], seeds: int) -> str:
     """`harmed` names the other scores that are worse beyond their intervals."""
     low, high = ends(gain)
-    effect = f"PESQ {signed(gain, 2)}{cost}"
+    effect = f"PESQ {gain.text(2, '+')}{cost}"
     if low > 0 and harmed:
         return f"{choice}: a trade, at {effect}, with worse {' and '.join(harmed)}."
     if low > 0:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from earbench.audio.errors import InputError
+from earbench.db.database import StorageError
 from earbench.evalsets.entries import Entry
 from earbench.evalsets.sets import open_set
 from earbench.lab.ablation.results import Results
@@ -39,7 +40,7 @@ def votes_on(results: Results) -> Votes | None:
     systems, unvoted = results.systems(), None
     try:
         studies = list_studies() if len(systems) > 1 else []
-    except OSError:  # where no database can be made there are no votes, and the scores can still be shown
+    except (OSError, StorageError):  # without a database there are no votes, and the scores can still be shown
         return None
     for study in studies:
         if set(systems.values()) <= set(study.design.systems):
