@@ -8,13 +8,17 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from sqlalchemy import update
 
 from earbench.app.result_cards import result_cards
+from earbench.db import tables
+from earbench.db.database import database
 from earbench.evalsets.bundled import BUNDLED, bundled_clip
 from earbench.lab.study_metrics import score_stimuli
 from earbench.lab.study_takes import study_from_takes
 from earbench.listening.results import results_of
 from earbench.listening.study import find_study
+from earbench.listening.trials import Refusal
 from tests.listeners import Listener, honest_scores, make_study, stored_trial
 
 HEADER = ["listener", "system", "clip", "score"]
@@ -220,8 +224,16 @@ def test_pay_and_use_are_decided_apart(tmp_path, cli):
 
 def test_skimming_is_flagged_and_the_paragraph_names_each_departure(tmp_path, cli):
     make_study(tmp_path, "mushra", clips=1, seconds=5)
-    Listener(id="careful").finish()
-    Listener(id="skims").join().until("rating").answer(heard=[1.0] * 5)
+    hasty = Listener(id="hasty").join().until("rating")
+    hasty.answer(heard=[player["mustHear"] for player in hasty.state["trials"][0]["players"]])
+    assert cli.json("study", "results", "test")["excluded"] == []
+    skims = Listener(id="skims").join().until("rating")
+    skimmed = update(tables.trials).where(tables.trials.c.token == skims.token).values(heard_share=0.2)
+    with pytest.raises(Refusal):
+        skims.answer(heard=[1.0] * 5)
+    skims.answer()
+    with database().writing() as connection:  # as when the server's clock belies what the page reports
+        connection.execute(skimmed)
     [excluded] = cli.json("study", "results", "test")["excluded"]
     assert excluded == {"listener": "skims", "reason": "heard less than 25% of the audio in 1 of 1 trials"}
     paragraph = cli.ok("study", "export", "test", "--format", "methods")

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from earbench.db.studies import Record
 from earbench.listening.methods import BEEPS, RATED_ROLES
 from earbench.listening.study import BATCH, Study
-from earbench.listening.trials import HEARD_IN_FULL, Kind, Plan, Player, Question, new_token
+from earbench.listening.trials import HEARD_IN_FULL, SKIMMED_BELOW, Kind, Plan, Player, Question, new_token
 
 EAR_ATTEMPTS = 3  # they take the positions after the volume's, which is 0
 
@@ -89,10 +89,12 @@ class Planner:
         return {"players": list(map(_player, "AB", [versus, stimulus][::sign])), "questions": [question]}
 
     def _multiple(self, clip: str) -> Plan:
+        # Whoever hears all that the page asks for must not be screened out for hearing too little.
+        least = max(_SAMPLE_SECONDS, SKIMMED_BELOW * self._best_of(clip).seconds + 0.01)
         versions = _random.sample(list(self._rated[clip].values()), len(self._rated[clip]))
-        plan: Plan = {"players": [_player("reference", self._best_of(clip), _SAMPLE_SECONDS)], "questions": []}
+        plan: Plan = {"players": [_player("reference", self._best_of(clip), least)], "questions": []}
         for number, stimulus in enumerate(versions, start=1):
-            plan["players"].append(_player(chr(ord("A") + number - 1), stimulus, _SAMPLE_SECONDS))
+            plan["players"].append(_player(chr(ord("A") + number - 1), stimulus, least))
             [question] = self._questions(stimulus)
             question["player"] = number
             plan["questions"].append(question)

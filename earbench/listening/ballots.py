@@ -10,8 +10,7 @@ from earbench.db.database import database
 from earbench.db.studies import Record
 from earbench.listening.methods import RATED_ROLES
 from earbench.listening.study import Study
-
-SKIMMED_BELOW = 0.25  # of a trial's audio
+from earbench.listening.trials import SKIMMED_BELOW
 
 _TYPES = {"listener_id": int, "trial_id": float, "stimulus_id": int, "versus_id": float, "scale": str, "score": float}
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 
-from earbench.listening.ballots import SKIMMED_BELOW
 from earbench.listening.methods import MID_ANCHOR
 from earbench.listening.preparation import ROUND_TRIP_SECONDS
 from earbench.listening.results import Results
 from earbench.listening.screening import top_band
 from earbench.listening.study import BATCH, MUSHRA_LISTENERS, VOTES_A_CLIP, VOTES_A_CONDITION
+from earbench.listening.trials import SKIMMED_BELOW
 
 _OWN_DEPARTURES = {
     "mos": ["listeners' hearing and surroundings were not tested, beyond the two-ear check"],

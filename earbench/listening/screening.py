@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from earbench.db.studies import Record
-from earbench.listening.ballots import SKIMMED_BELOW, Ballots
+from earbench.listening.ballots import Ballots
 from earbench.listening.methods import MID_ANCHOR, Scale
+from earbench.listening.trials import SKIMMED_BELOW
 
 _TOP_BAND, _ITEMS_ALLOWED, _EASY_ANCHOR = 0.9, 0.15, 0.25  # from BS.1534-3
 _CHECKS_ALLOWED = 1 / 3

@@ -12,6 +12,7 @@ from earbench.listening.wording import WORDS
 Kind = Literal["volume", "ears", "training", "rating", "gold", "trap"]
 MAX_REMARK = 1000
 # A player's clock and the server's differ a little, and a clip's last moments are silence.
+SKIMMED_BELOW = 0.25  # of a trial's audio
 HEARD_IN_FULL = 0.9
 
 
