@@ -1,9 +1,11 @@
 """What released versions stored must open, whole, in this one.
 
 Each archive in tests/stored is an EARBENCH_HOME as that version wrote it, with simulated votes, and beside it
-that version's export of them and every eighth sample of its model's output. Add archives; never change one.
+that version's export of them, every eighth sample of its model's output and, from 0.2.0, its ablation's results.
+Add archives; never change one.
 """
 
+import json
 import tarfile
 from pathlib import Path
 
@@ -15,10 +17,12 @@ from earbench.db import tables
 from tests.helpers import SOUNDS, noisy, speech
 from tests.listeners import Listener, count
 
+VERSIONS = sorted(file.name.removesuffix(".tar.xz") for file in Path(__file__).parent.glob("stored/*.tar.xz"))
 
-@pytest.fixture(params=sorted(Path(__file__).parent.glob("stored/*.tar.xz")), ids=lambda file: file.name, autouse=True)
+
+@pytest.fixture(params=VERSIONS, autouse=True)
 def stored(request, home):
-    with tarfile.open(request.param) as archive:
+    with tarfile.open(Path(__file__).parent / f"stored/{request.param}.tar.xz") as archive:
         archive.extractall(home, filter="data")
 
 
@@ -43,3 +47,10 @@ def test_the_same_training_command_finds_its_stored_run(home):
     settings = {"name": "kept-canceller", "steps": 3, "batch": 1, "seconds": 0.5, "channels": (4, 4, 4), "blocks": 1}
     assert earbench.train("gconv-aec", SOUNDS / "speech", **settings) == "kept-canceller"
     assert (home / "models/kept-canceller/card.json").read_bytes() == before
+
+
+@pytest.mark.parametrize("stored", VERSIONS[1:], indirect=True)
+def test_an_ablation_gives_the_same_results_without_its_file_or_audio(home):
+    then, now = json.loads((home / "kept-ablation.json").read_text()), earbench.ablate("kept")
+    assert now["variants"] == then["variants"]
+    assert now["differences"] == [pytest.approx(difference) for difference in then["differences"]]
