@@ -18,6 +18,7 @@ from starlette.testclient import TestClient
 from earbench.app.closed_pages import KEPT, forget_closed_pages
 from earbench.app.guard import Guard
 from earbench.app.pictures import LEVEL, levels
+from tests.helpers import running_server
 
 WORKBENCH = [
     "/",
@@ -123,3 +124,10 @@ def test_what_closed_pages_held_is_let_go_and_an_open_page_keeps_its_own():
         assert held[0]() is not None
     finally:
         page.close()
+
+
+def test_stopping_with_a_page_open_prints_no_error(home, capfd):
+    with running_server(home) as server:
+        beat = requests.get(f"{server.url}/gradio_api/heartbeat/page", stream=True)
+    assert beat.status_code == 200
+    assert capfd.readouterr().err == ""

@@ -1,10 +1,13 @@
 """The one server: open routes first, and behind them the guarded workbench."""
 
+import asyncio
+import logging
 import os
 import secrets
 import socket
 import tempfile
 from collections.abc import AsyncIterator
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -34,10 +37,10 @@ def _open_app(lifespan: Lifespan[FastAPI] | None = None) -> FastAPI:
     return app
 
 
-def create_app(password: str, trust_this_computer: bool, uploads: Path) -> FastAPI:
+def create_app(password: str, trust_this_computer: bool, uploads: Path, background: Executor) -> FastAPI:
     from earbench.app.workbench import create_workbench  # Gradio and torch take seconds to import
 
-    workbench = create_workbench(uploads)
+    workbench = create_workbench(uploads, background)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
@@ -63,14 +66,24 @@ def _listen(host: str, port: int) -> socket.socket:
     return listener
 
 
+def _is_a_fault(record: logging.LogRecord) -> bool:
+    """An open page keeps a request going for ever, so cutting it off is part of a normal stop."""
+    was_cancelled = record.exc_info and record.exc_info[0] is asyncio.CancelledError
+    return not (was_cancelled or "timeout graceful shutdown exceeded" in str(record.msg))
+
+
 def serve(host: str, port: int, ratings_only: bool = False) -> None:
-    with _listen(host, port) as listener, tempfile.TemporaryDirectory(prefix="earbench-") as uploads:
+    with (
+        _listen(host, port) as listener,
+        tempfile.TemporaryDirectory(prefix="earbench-") as uploads,
+        ThreadPoolExecutor(1) as background,  # is waited for, since torch aborts if Python ends under it
+    ):
         address, port = listener.getsockname()[:2]
         chosen = os.environ.get("EARBENCH_PASSWORD")
         password = chosen or secrets.token_urlsafe(12)
         if ratings_only:
             database().require_lasting_storage()
-        app = _open_app() if ratings_only else create_app(password, is_loopback(address), Path(uploads))
+        app = _open_app() if ratings_only else create_app(password, is_loopback(address), Path(uploads), background)
         print(f"earbench is at http://{f'[{address}]' if ':' in address else address}:{port}", flush=True)
         if ratings_only:
             print("It serves only the listeners' pages, at /listen/NAME.", flush=True)
@@ -81,4 +94,5 @@ def serve(host: str, port: int, ratings_only: bool = False) -> None:
         config = uvicorn.Config(
             app, log_level="warning", access_log=False, proxy_headers=False, timeout_graceful_shutdown=2
         )
+        logging.getLogger("uvicorn.error").addFilter(_is_a_fault)
         uvicorn.Server(config).run([listener])

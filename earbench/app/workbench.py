@@ -1,7 +1,7 @@
 """The workbench: Gradio's page and the routes that feed it."""
 
 import os
-import threading
+from concurrent.futures import Executor
 from pathlib import Path
 
 import gradio as gr
@@ -60,10 +60,10 @@ def _theme() -> gr.themes.Base:
     )
 
 
-def create_workbench(uploads: Path) -> FastAPI:
+def create_workbench(uploads: Path, background: Executor) -> FastAPI:
     # Gradio reads these as it goes. Its default folder is shared by all users of the computer.
     os.environ.update(GRADIO_TEMP_DIR=str(uploads), GRADIO_ANALYTICS_ENABLED="False")
-    threading.Thread(target=warm_up, daemon=True).start()
+    background.submit(warm_up)
     with gr.Blocks(title="earbench", analytics_enabled=False, fill_width=True, delete_cache=_UPLOAD_LIFETIME) as page:
         gr.HTML(_MASTHEAD, apply_default_css=False, elem_id="masthead", js_on_load=None)
         with gr.Tabs(elem_id="tabs") as tabs:
