@@ -154,8 +154,8 @@ def test_the_weights_move_as_under_torchs_own_schedule_and_survive_a_gradient_of
 
 
 def test_only_what_leaks_into_silence_is_charged_as_a_leak():
-    target = torch.cat([torch.ones(1, 2048), torch.zeros(1, 2048)], dim=1)
-    assert leak_db(target, 5 * target) == 0
+    target = torch.cat([torch.ones(1, 2048), torch.zeros(1, 16_384)], dim=1)
+    assert leak_db(target, 5 * target + target.roll(8000)) == 0  # up to half a second after the speech
     assert leak_db(target, target + 0.1) - leak_db(target, target + 0.01) == pytest.approx(20, abs=0.01)
 
 

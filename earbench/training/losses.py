@@ -8,6 +8,7 @@ from torch import Tensor
 from earbench.models.spectra import CausalStft, centred_stft, compress, power
 
 _ANALYSIS = 512
+_HANGOVER = 16  # frames of that length: half a second
 
 
 def snr_db(target: Tensor, estimate: Tensor, floor: float = 1e-8) -> Tensor:
@@ -34,9 +35,12 @@ def compressed_loss(target: Tensor, estimate: Tensor, phase_share: float, snr_we
 
 
 def leak_db(target: Tensor, estimate: Tensor) -> Tensor:
-    """The estimate's level where the target is digital silence, in dB over a floor 65 dB under the usual level."""
+    """The estimate's level where the target is digital silence, in dB over a floor 65 dB under the usual level.
+
+    The start of each silence is free, or a model would learn to cut off the ends of words and the pauses between them.
+    """
     wanted, made = (signal.unfold(1, _ANALYSIS, _ANALYSIS).square().mean(2) for signal in (target, estimate))
-    silent = wanted == 0
+    silent = torch.max_pool1d(torch.nn.functional.pad(wanted, (_HANGOVER, 0)), _HANGOVER + 1, 1) == 0
     return 10 * (1 + (made * silent).mean(1) / 8e-10).log10().mean()
 
 
