@@ -21,6 +21,7 @@ _STFT = CausalStft(512)
 _SPEECH_SNR = 10 ** (15 / 10)  # assumed in a bin that holds speech
 _MIN_PRIOR_SNR = 10 ** (-25 / 10)
 _SETTLING_FRAMES = 6  # of sound at the start that are taken for noise
+_ECHO_SPAN = 24  # as in the shipped gconv-aec, so that the difference between them is its network
 _AEC3_DELAY = 128  # samples, measured on a call with a silent far end
 
 
@@ -84,7 +85,7 @@ def oracle_psm(clip: Clip) -> Signal:
 
 def _adaptive_filter(clip: Clip, adaptation: Adaptation) -> Signal:
     def step(call: Tensor, state: State) -> Tensor:
-        return cancel_linear_echo(call[:, 0], call[:, 1], state, adaptation)[:, 0]
+        return cancel_linear_echo(call[:, 0], call[:, 1], state, adaptation, span=_ECHO_SPAN)[:, 0]
 
     return run_causal(step, call_signals(clip), BLOCK, delay=0)
 
