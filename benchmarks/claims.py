@@ -59,10 +59,10 @@ def files() -> Tables:
     yield "int8 size", [[100 * (small / full - 1)]]
     rng, differences = np.random.default_rng(0), []
     for entry in open_set("sim-noise").entries[::4]:
-        signal, stream = entry.load().input, earbench.stream("dpcrn")
+        signal, stream = entry.load().input, earbench.stream("dpcrn-small")
         chunks = np.split(signal, np.sort(rng.integers(len(signal), size=300)))
         live = np.concatenate([*map(stream, chunks), stream.flush()])[stream.latency :]
-        offline = earbench.run("dpcrn", signal).audio
+        offline = earbench.run("dpcrn-small", signal).audio
         differences.append(20 * np.log10(np.linalg.norm(live - offline) / np.linalg.norm(offline)))
     yield "stream difference", [differences]
 
@@ -72,7 +72,7 @@ def words() -> Tables:
     for talker in (name for name in TALKERS if name.startswith("english")):
         for snr in (0, 5):
             clip = render(NoisyMix(talker, "babble", snr, "office"))
-            outputs = clip.input, earbench.run("dpcrn", clip)
+            outputs = clip.input, earbench.run("dpcrn-small", clip)
             before, after = (earbench.score(output, clip, "wer").values["wer"] for output in outputs)
             changes.append(after - before)
     yield "word errors", [changes]

@@ -137,14 +137,14 @@ DENOISING = (
         "Difference, dB",
         at_most(-80),
         "stream difference",
-        "dpcrn in chunks of random sizes: the difference from its offline output, against that output.",
+        "dpcrn-small in chunks of random sizes: the difference from its offline output, against that output.",
     ),
     _measured(
         "In a meeting room, word errors fall from 45% to 12%",
         "Word error rate, points",
         Effect(-33),
         "word errors",
-        "Whisper small after and before dpcrn, on English in a simulated office, in babble at 0 and 5 dB.",
+        "Whisper small after and before dpcrn-small, on English in a simulated office, in babble at 0 and 5 dB.",
     ),
     Claim(
         "There, PESQ rises from 0.68 to 3.21",
