@@ -51,6 +51,8 @@ def test_the_same_training_command_finds_its_stored_run(home):
 
 @pytest.mark.parametrize("stored", VERSIONS[1:], indirect=True)
 def test_an_ablation_gives_the_same_results_without_its_file_or_audio(home):
+    remembered = home / "ablations/kept.json"  # it names paths in /tmp, where this machine may have other files
+    remembered.write_text(remembered.read_text().replace("/tmp/", f"{home}/gone/"))
     then, now = json.loads((home / "kept-ablation.json").read_text()), earbench.ablate("kept")
     assert now["variants"] == then["variants"]
     assert now["differences"] == [pytest.approx(difference) for difference in then["differences"]]
