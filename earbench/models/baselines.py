@@ -21,7 +21,7 @@ _STFT = CausalStft(512)
 _SPEECH_SNR = 10 ** (15 / 10)  # assumed in a bin that holds speech
 _MIN_PRIOR_SNR = 10 ** (-25 / 10)
 _SETTLING_FRAMES = 6  # of sound at the start that are taken for noise
-_ECHO_SPAN = 24  # as in the shipped gconv-aec, so that the difference between them is its network
+_ECHO_SPAN = 32  # as in the shipped gconv-aec, so that the difference between them is its network
 _AEC3_DELAY = 128  # samples, measured on a call with a silent far end
 
 
