@@ -6,7 +6,7 @@ Threads would not do, since PESQ holds the GIL.
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor
+from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from typing import NamedTuple, TypeVar
@@ -24,6 +24,8 @@ _IDLE_SECONDS = 1800
 _ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 # loky replaces a worker that has grown by this many bytes. Merely importing torch would pass its default.
 _ROOM_TO_GROW = {"LOKY_MAX_MEMORY_LEAK_SIZE": "3e9"}
+# loky keeps a pool for each thread that asks for one, and the server has many. So only this thread asks.
+_pool_owner = ThreadPoolExecutor(1)
 
 
 class Pool(NamedTuple):
@@ -59,13 +61,14 @@ def worker_count() -> int:
 
 def workers() -> Executor:
     """The shared local pool. loky's workers do not import the caller's script, so that needs no `__main__` guard."""
-    pool: Executor = loky.get_reusable_executor(
+    pool: Executor = _pool_owner.submit(
+        loky.get_reusable_executor,
         worker_count(),
         timeout=_IDLE_SECONDS,
         initializer=_end_with,
         initargs=(os.getpid(),),
         env=_ONE_THREAD | _ROOM_TO_GROW,
-    )
+    ).result()
     return pool
 
 
