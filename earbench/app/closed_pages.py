@@ -4,6 +4,8 @@ Gradio expires only state that an event has returned. Ours is changed in place, 
 10,000 pages would stay.
 """
 
+import ctypes
+import platform
 from datetime import datetime, timedelta
 
 import gradio as gr
@@ -28,5 +30,7 @@ def forget_closed_pages(page: gr.Blocks) -> None:
             ]
             for key in closed[:-KEPT]:
                 del holder.session_data[key], holder.time_last_used[key], closed_at[key]
+        if platform.libc_ver()[0] == "glibc":  # it holds on to freed arrays that lie between cached ones
+            ctypes.CDLL(None).malloc_trim(0)
 
     page.unload(forget)
