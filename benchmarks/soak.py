@@ -13,7 +13,7 @@ from playwright.sync_api import Browser, expect, sync_playwright
 from tests.helpers import CHROMIUM_ARGUMENTS, Server, chromium_path, noisy, running_server, speech, write
 from tests.test_compare_page import Compare
 
-_SECONDS = 300  # of each clip: long, so that the caches fill within the first third of the visits
+_SECONDS = 300  # of each clip: long, so that the caches fill after about 20 visits
 
 
 def visit(browser: Browser, server: Server, file: Path) -> None:
