@@ -148,7 +148,7 @@ def click() -> None:
             page.locator("#compare-far input[type=file]").set_input_files(far)
             expect(page.locator("#compare-deck .clock")).to_contain_text("0:10.0", timeout=60_000)
             _settle(page, "compare", 2)
-            tick = page.locator("label:visible", has_text="gconv-aec").click
+            tick = page.locator("label:visible").get_by_text("gconv-aec", exact=True).click
             plain.append(_timed(page, "compare", 3, tick)["drawn"])
 
     print(f"From click to a new take of gconv-aec on 10 s, median of {_TRIALS}")
