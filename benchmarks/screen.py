@@ -36,6 +36,9 @@ from tests.helpers import CHROMIUM_ARGUMENTS, chromium_path, noisy, running_serv
 ROUNDS = 5  # after one that warms each page up
 _seeds = itertools.count()
 
+DECK_HEAD = """<link rel="stylesheet" href="static/earbench/components/deck/deck.css">
+<script async id="plotly-script" src="media/plotly.js"></script>"""
+
 # Each resolves once the page shows what the click asked for, after which two frames are waited for.
 DECK_IS_READY = """async (before) => {
   const deck = document.querySelector("#compare-deck .deck");
@@ -108,9 +111,7 @@ def click_to_screen(browser: Browser, make_page: Callable[..., gr.Blocks], is_re
     app.include_router(media.router)
     app.mount("/static/earbench", Assets())
     blocks = make_page([six_signals(seconds) for _ in range(ROUNDS + 1)])
-    gr.mount_gradio_app(
-        app, blocks, "/", head='<link rel="stylesheet" href="static/earbench/components/deck/deck.css">', ssr_mode=False
-    )
+    gr.mount_gradio_app(app, blocks, "/", head=DECK_HEAD if make_page is deck_page else None, ssr_mode=False)
     with (
         socket.socket(proto=socket.IPPROTO_TCP) as listener,
         browser.new_page(viewport={"width": 1440, "height": 900}) as page,

@@ -62,6 +62,13 @@ def _tab(label: str) -> gr.Tab:
     return gr.Tab(label, id=label.lower(), elem_id=f"{label.lower()}-tab")
 
 
+def _prepare_matplotlib() -> None:
+    """Gradio asks for its backend before each event. Finding one would hold up the first event for a second."""
+    import matplotlib
+
+    matplotlib.use("agg")
+
+
 def create_workbench(uploads: Path, background: Executor) -> FastAPI:
     # Gradio reads these as it goes. Its default folder is shared by all users of the computer.
     os.environ.update(GRADIO_TEMP_DIR=str(uploads), GRADIO_ANALYTICS_ENABLED="False")
@@ -121,6 +128,7 @@ def create_workbench(uploads: Path, background: Executor) -> FastAPI:
         mcp_server=False,
     )
     # One after the other, and only now, since threads would take turns with building the page.
+    background.submit(_prepare_matplotlib)
     background.submit(prepare_example)
     background.submit(load_first_choices)
     return app

@@ -3,7 +3,5 @@
 import "./number-boxes.js";
 import "../components/clip_keys.js";
 import { includeAudioElements } from "../components/player/one-sound.js";
-import { loadPlotly } from "../components/deck/timeline.js";
 
 includeAudioElements();
-loadPlotly();

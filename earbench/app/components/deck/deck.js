@@ -1,7 +1,7 @@
 // The deck's controls: transport, lane heads and keys. Its value is made by deck.py.
 
 import { Player } from "../player/player.js";
-import { Timeline, loadPlotly } from "./timeline.js";
+import { Timeline } from "./timeline.js";
 
 const make = (tag, properties, ...children) => {
   const element = Object.assign(document.createElement(tag), properties);
@@ -31,7 +31,6 @@ export class Deck {
   player = null;
 
   constructor(root) {
-    loadPlotly();
     this.#root = root;
     root.deck = this;
     this.#timeline = new Timeline(root, {

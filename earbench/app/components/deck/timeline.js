@@ -1,14 +1,9 @@
 // The Plotly figure of a deck, with the spectrograms laid on its axes, a playhead and a loop region.
 
-let plotlyLoaded;
-export function loadPlotly() {
-  plotlyLoaded ??= new Promise((resolve, reject) => {
-    const script = Object.assign(document.createElement("script"), { src: "media/plotly.js", onerror: reject });
-    script.onload = () => resolve(window.Plotly);
-    document.head.append(script);
-  });
-  return plotlyLoaded;
-}
+// The page's head asks for the script, so that the browser compiles it while Gradio lays out the page.
+const plotlyLoaded = window.Plotly ?? new Promise((resolve, reject) => {
+  Object.assign(document.getElementById("plotly-script"), { onload: () => resolve(window.Plotly), onerror: reject });
+});
 
 const CONFIG = { displayModeBar: false, showTips: false, doubleClick: false, showAxisDragHandles: false };
 const CLICK_SLACK = 5; // pixels that a pointer may move and still be a click
@@ -130,7 +125,7 @@ export class Timeline {
 
   async #draw() {
     for (const { source } of this.#images()) new Image().src = source; // the server draws them while Plotly works
-    const Plotly = await loadPlotly();
+    const Plotly = await plotlyLoaded;
     const { data, layout } = structuredClone(this.#figure); // Plotly writes into what it is given
     layout.xaxis.range = [...this.#range];
     await Plotly.react(this.#plot, data, { ...layout, width: this.#plot.clientWidth, images: this.#images() }, CONFIG);
