@@ -11,77 +11,26 @@ from typing import TYPE_CHECKING, Any
 
 from earbench.cli.outside_scores import declare_scores, given_scores
 from earbench.cli.printing import print_json, print_table
+from earbench.cli.study_text import describe, print_plan, print_results, printable, standing
 from earbench.core.errors import InputError
 from earbench.core.home import write_whole
-from earbench.core.numbers import number
 from earbench.listening.goals import GOALS
 from earbench.listening.methods.catalogue import METHODS
 from earbench.listening.plurals import counted
 
 if TYPE_CHECKING:
-    from earbench.listening.results.analysis import ScaleResults
     from earbench.listening.study import Study
 
 Arguments = argparse.Namespace
 
 _COLUMNS = ("listener", "system", "clip", "score")
-_POLL_SECONDS, _BAR = 2, 40
-
-
-def _printable(text: str) -> str:
-    """Listeners choose their own ids, and a terminal would obey control characters in them."""
-    return "".join(sign if sign.isprintable() else "\N{REPLACEMENT CHARACTER}" for sign in text)
+_POLL_SECONDS = 2
 
 
 def _study(arguments: Arguments) -> Study:
     from earbench.listening.study import find_study
 
     return find_study(arguments.name)
-
-
-def _standing(study: Study) -> list[str]:
-    """What is settled, of an adaptive study's question."""
-    from earbench.listening.progress import progress_of
-
-    if not study.goal.is_adaptive:
-        return []
-    progress = progress_of(study)
-    answer = progress.answer or f"Still open: {', '.join(progress.open_systems)}."
-    return [
-        f"{study.goal.title}, to within {study.goal.margin:g}? {answer}",
-        *(f"  {x}" for x in progress.findings.values()),
-    ]
-
-
-def _describe(study: Study, as_json: bool) -> None:
-    from earbench.listening.progress import goal_summary, progress_of
-    from earbench.listening.study import PROLIFIC_QUERY, headcount
-
-    design = study.design
-    facts: dict[str, Any] = {"name": study.name, "method": study.method.key, "state": study.state}
-    facts |= {"systems": design.systems, "clips": design.clips, "report": design.report, "listeners": headcount(study)}
-    size = f"{counted(len(design.systems), 'condition')}, {counted(design.clips, 'clip')}"
-    lines = [f"{study.name}: {study.method.title}, {size}, {study.state}"]
-    lines += [f"  {line}" for line in design.report]
-    if not study.is_imported:
-        facts |= {"link": study.path, "preview": study.preview_path, "trials": study.trials}
-        facts |= {"listeners_wanted": study.listeners_wanted, "minutes": study.minutes}
-        progress = progress_of(study)
-        facts |= {"max_listeners": study.settings.max_listeners or None, "ending": study.ending}
-        facts |= {"goal": goal_summary(study), "progress": asdict(progress), "audio_bytes": design.audio_bytes}
-        lines += [
-            f"Each listener takes about {counted(study.minutes, 'minute')}; `study plan` says how many are needed.",
-            progress.headline,
-            *_standing(study),
-            "With `earbench serve` running, at its address (by default http://127.0.0.1:7860):",
-            f"  Listeners  {study.path}",
-            f"  Prolific   {study.path}?{PROLIFIC_QUERY}",
-            f"  Preview    {study.preview_path}",
-        ]
-    if as_json:
-        print_json(facts)
-    else:
-        print(*map(_printable, lines), sep="\n")
 
 
 def _changes(arguments: Arguments) -> dict[str, Any]:
@@ -107,7 +56,7 @@ def _create(arguments: Arguments) -> None:
     parts = arguments.reference, arguments.microphone, arguments.far
     aim = arguments.goal, arguments.margin, arguments.baseline
     options = Options(*aim, arguments.reference_conditions, _changes(arguments))
-    _describe(study_from_folder(arguments.name, arguments.folder, arguments.method, *parts, options), arguments.json)
+    describe(study_from_folder(arguments.name, arguments.folder, arguments.method, *parts, options), arguments.json)
 
 
 def _add(arguments: Arguments) -> None:
@@ -116,7 +65,7 @@ def _add(arguments: Arguments) -> None:
     from earbench.listening.progress import advice_after_adding
 
     study = add_system(_study(arguments), arguments.folder, arguments.system)
-    _describe(study, arguments.json)
+    describe(study, arguments.json)
     if advice := advice_after_adding(study):
         logging.getLogger(__name__).info(advice)
 
@@ -130,18 +79,8 @@ def _plan(arguments: Arguments) -> None:
     if arguments.json:
         curve = [point._asdict() for point in plan.curve]
         print_json(asdict(plan) | {"variances": plan.variances._asdict(), "curve": curve})
-        return
-    print(*plan.sentences, "", sep="\n")
-    scale, rows = (
-        study.method.main_scale,
-        [["Listeners", "Cost", "Finds", f"with {counted(plan.clips_needed, 'clip')}"]],
-    )
-    longest = min(plan.curve[0].with_more_clips, scale.length)
-    for point in plan.curve:
-        if (found := point.with_more_clips) <= scale.length:
-            bar = "#" * round(_BAR * found / longest)
-            rows.append([str(point.listeners), number(point.cost), number(found, scale.digits), bar])
-    print_table(rows, (3,))
+    else:
+        print_plan(study, plan)
 
 
 def _watch(arguments: Arguments) -> None:
@@ -152,8 +91,8 @@ def _watch(arguments: Arguments) -> None:
     while True:
         study = _study(arguments)
         progress = progress_of(study)
-        if (lines := [progress.headline, *_standing(study)]) != shown:
-            print(time.strftime("%H:%M:%S"), "\n".join(map(_printable, shown := lines)), flush=True)
+        if (lines := [progress.headline, *standing(study)]) != shown:
+            print(time.strftime("%H:%M:%S"), "\n".join(map(printable, shown := lines)), flush=True)
         if not study.is_open or (study.ending and not progress.listening):
             return
         time.sleep(_POLL_SECONDS)
@@ -169,7 +108,7 @@ def _import(arguments: Arguments) -> None:
     columns = {role: heading for role in _COLUMNS if (heading := getattr(arguments, role))}
     where = dict(condition.split("=", 1) for condition in arguments.where)
     hints = Hints(columns, arguments.method, where, arguments.reference, arguments.pattern)
-    _describe(import_votes(arguments.name, arguments.file, hints), arguments.json)
+    describe(import_votes(arguments.name, arguments.file, hints), arguments.json)
 
 
 def _list(arguments: Arguments) -> None:
@@ -195,28 +134,28 @@ def _list(arguments: Arguments) -> None:
 
 def _show(arguments: Arguments) -> None:
     """Show a study's links, progress and preparation report."""
-    _describe(_study(arguments), arguments.json)
+    describe(_study(arguments), arguments.json)
 
 
 def _edit(arguments: Arguments) -> None:
     """Change a study's texts, size and settings for platforms. An empty value restores the default."""
     from earbench.listening.editing import edit_settings
 
-    _describe(edit_settings(_study(arguments), _changes(arguments)), arguments.json)
+    describe(edit_settings(_study(arguments), _changes(arguments)), arguments.json)
 
 
 def _open(arguments: Arguments) -> None:
     """Take votes again."""
     from earbench.listening.editing import set_open
 
-    _describe(set_open(_study(arguments), True), arguments.json)
+    describe(set_open(_study(arguments), True), arguments.json)
 
 
 def _close(arguments: Arguments) -> None:
     """Take no more votes."""
     from earbench.listening.editing import set_open
 
-    _describe(set_open(_study(arguments), False), arguments.json)
+    describe(set_open(_study(arguments), False), arguments.json)
 
 
 def _screen(arguments: Arguments) -> None:
@@ -247,29 +186,7 @@ def _pay(arguments: Arguments) -> None:
     print(f"To be paid: {sum(verdict.is_paid for verdict in verdicts)} of {counted(len(verdicts), 'listener')}.")
     for verdict in verdicts:
         if not verdict.is_paid:
-            print(_printable(f"Not {verdict.listener.label}: {verdict.pay_reason}"))
-
-
-def _print_scale(results: ScaleResults) -> None:
-    title = f"{results.scale.title} against {results.baseline}" if results.baseline else results.scale.title
-    rows = [[title, "Mean", "±95%", "±usual", "Votes"]]
-    for result in results.systems:
-        figures = result.estimate.mean, result.estimate.ci95, result.usual_ci95
-        rows.append(
-            [result.system, *(number(x, results.scale.digits, plain=True) for x in figures), str(result.estimate.n)]
-        )
-    print()
-    print_table([list(map(_printable, row)) for row in rows])
-    print("", *(_printable(pair.sentence) for pair in results.headline_pairs), sep="\n")
-    for question, groups in results.by_answer.items():
-        names = [result.system for result in results.systems]
-        rows = [
-            [answer, *(means[name].text(results.scale.digits) if name in means else "-" for name in names)]
-            for answer, means in groups.items()
-        ]
-        print()
-        print_table([list(map(_printable, row)) for row in ([question, *names], *rows)])
-    print(f"Agreement among listeners (Krippendorff's alpha): {number(results.agreement, plain=True)}")
+            print(printable(f"Not {verdict.listener.label}: {verdict.pay_reason}"))
 
 
 def _score(study: Study, arguments: Arguments) -> None:
@@ -279,7 +196,7 @@ def _score(study: Study, arguments: Arguments) -> None:
     files, directions = given_scores(arguments)
     if files:
         for note in add_scores(study, files, directions):
-            logging.getLogger(__name__).info(_printable(note))
+            logging.getLogger(__name__).info(printable(note))
     if arguments.metrics:
         score_stimuli(study)
     if arguments.score_with:
@@ -303,23 +220,8 @@ def _results(arguments: Arguments) -> None:
             agreements.append({"metric": found.column.key, **{k: v and v._asdict() for k, v in levels.items()}})
     if arguments.json:
         print_json(summary(results, arguments.scale) | {"metrics": agreements})
-        return
-
-    print(f"{study.name}: {counted(results.votes_used, 'vote')} by {counted(results.voters, 'listener')}")
-    for line in _standing(study):
-        print(_printable(line))
-    for scale in [results.on(arguments.scale)] if arguments.scale else results.scales.values():
-        if scale.systems:
-            _print_scale(scale)
-    if agreements:
-        print()
-        cells = [
-            [a["metric"], *(number((a[k] or {}).get("pearson"), plain=True) for k in ("by_clip", "by_system"))]
-            for a in agreements
-        ]
-        print_table([["Correlation with the votes", "By clip", "By system"], *cells])
-    for verdict in results.excluded:
-        print(_printable(f"Excluded {verdict.listener.label}: {verdict.reason}"))
+    else:
+        print_results(study, results, arguments.scale, agreements)
 
 
 def _export(arguments: Arguments) -> None:
@@ -339,7 +241,7 @@ def _erase(arguments: Arguments) -> None:
     from earbench.listening.editing import erase_listener
 
     erase_listener(_study(arguments), arguments.listener)
-    print(_printable(f"Erased {arguments.listener}. Backups and exports made earlier still hold their answers."))
+    print(printable(f"Erased {arguments.listener}. Backups and exports made earlier still hold their answers."))
 
 
 def _delete(arguments: Arguments) -> None:

@@ -122,6 +122,11 @@ def test_the_summary_is_a_markdown_table_in_which_names_stay_text(cli):
     assert html.count("<td>&lt;b&gt;*a*|[b](c)_`d`_</td>") == 2
 
 
+def rounded(text):
+    """Intervals are worked out anew, and SciPy's last digits differ between its versions."""
+    return json.loads(text, parse_float=lambda digits: float(f"{float(digits):.6g}"))
+
+
 @pytest.mark.parametrize(
     "archive", sorted(Path(__file__).parents[1].glob("stored/evaluations/*")), ids=lambda p: p.name
 )
@@ -130,8 +135,8 @@ def test_what_a_release_saved_and_tracked_opens_whole_and_is_still_a_baseline(cl
     with tarfile.open(archive) as stored:
         stored.extractall(home, filter="data")
     for printed, now in (("evaluation", cli.json("evaluations", "kept")), ("run", cli.json("track", "kept", "--once"))):
-        then = json.loads((home / f"{printed}.json").read_text())
-        assert {key: now[key] for key in then} == then
+        then = rounded((home / f"{printed}.json").read_text())
+        assert rounded(json.dumps({key: now[key] for key in then})) == then
     again = cli.json("evaluate", home / "set", "--systems", home / "step-1", "--baseline", "kept:step-1")
     assert [(pair["n"], round(pair["difference"], 3)) for pair in again["pairs"]] == [(3, 0)]
 
