@@ -12,7 +12,9 @@ import psutil
 import pytest
 import requests
 
+from earbench.app.components.deck import media
 from earbench.app.page.closed_pages import KEPT, forget_closed_pages
+from earbench.core.types import Recording
 from tests.helpers import WITH_PASSWORD, running_server
 
 WORKBENCH = [
@@ -72,12 +74,14 @@ def test_styles_and_scripts_are_open_to_all_but_code_and_templates_are_never_ser
         assert requests.get(f"{server.url}/static/earbench/{path}").status_code == status, path
 
 
-def test_what_closed_pages_held_is_let_go_and_an_open_page_keeps_its_own():
+@pytest.mark.parametrize(("minutes", "kept"), [(1, KEPT), (10, 1)])
+def test_what_closed_pages_held_is_let_go_and_an_open_page_keeps_its_own(minutes, kept):
     held = []
 
     def hold(visit):
         visit.append(np.zeros(1))
         held.append(weakref.ref(visit[0]))
+        media.publish(Recording.mono(np.full(minutes * 60 * 16_000, len(held), np.float32), 16_000))
 
     with gr.Blocks(analytics_enabled=False) as page:
         page.load(hold, gr.State([]), queue=False)
@@ -91,12 +95,14 @@ def test_what_closed_pages_held_is_let_go_and_an_open_page_keeps_its_own():
         for beat in beats[1:]:
             beat.close()
         deadline = time.monotonic() + 20
-        while sum(each() is not None for each in held) > 1 + KEPT and time.monotonic() < deadline:
+        while sum(each() is not None for each in held) > 1 + kept and time.monotonic() < deadline:
             gc.collect()
-        assert sum(each() is not None for each in held) == 1 + KEPT
+        assert sum(each() is not None for each in held) == 1 + kept
         assert held[0]() is not None
     finally:
         page.close()
+        for name in "abcdefg":
+            media.release(name)
 
 
 def test_stopping_with_a_page_open_prints_no_error(home, capfd):

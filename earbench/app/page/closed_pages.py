@@ -13,8 +13,9 @@ import gradio as gr
 
 from earbench.app.components.deck import media
 
-# A laptop that sleeps looks like a closed page, so the most recently used ones keep their state.
-KEPT = 3
+# A laptop that sleeps looks like a closed page, so the most recently used ones keep their state: the last one
+# always, and others as long as their audio is small.
+KEPT, KEPT_BYTES = 3, 64 * 2**20
 _LAST_EVENTS = timedelta(seconds=60)  # a page that is used this long after it closed has woken up
 
 
@@ -32,7 +33,10 @@ def forget_closed_pages(page: gr.Blocks) -> set[str]:
                 for key in list(holder.session_data)  # the least recently used first
                 if key in closed_at and holder.time_last_used[key] < closed_at[key] + _LAST_EVENTS
             ]
-            for key in closed[:-KEPT]:
+            kept = closed[-KEPT:]
+            while len(kept) > 1 and media.bytes_shown_to(kept) > KEPT_BYTES:
+                del kept[0]
+            for key in closed[: len(closed) - len(kept)]:
                 del holder.session_data[key], holder.time_last_used[key], closed_at[key]
                 forgotten.add(key)
                 media.release(key)

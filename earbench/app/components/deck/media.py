@@ -2,7 +2,7 @@
 
 import struct
 import threading
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from importlib.resources import files
 from typing import Annotated, NamedTuple
 
@@ -42,13 +42,23 @@ def publish(recording: Recording) -> str:
     return key
 
 
+def _all_held() -> list[tuple[str, _Held]]:
+    return [
+        (key, Cache.__getitem__(_held, key)) for key in _held
+    ]  # which, unlike `_held[key]`, is not counted as a use
+
+
+def bytes_shown_to(pages: Collection[str]) -> int:
+    with _lock:
+        return sum(held.recording.samples.nbytes for _, held in _all_held() if not held.pages.isdisjoint(pages))
+
+
 def release(page: str) -> None:
     """Let go of the audio that only this session was shown."""
     with _lock:
-        for key in list(_held):
-            pages = Cache.__getitem__(_held, key).pages  # which, unlike `_held[key]`, does not count as a use
-            pages.discard(page)
-            if not pages:
+        for key, held in _all_held():
+            held.pages.discard(page)
+            if not held.pages:
                 del _held[key]
 
 
