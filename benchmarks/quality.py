@@ -30,7 +30,7 @@ from earbench.models.cards import SHIPPED, read_card, write_card
 Figures = dict[str, dict[str, float]]  # by system and figure
 
 CANCELLERS = ("nlms", "linear-aec", "speex", "webrtc-aec3", "gconv-aec", "gconv-aec-8ms", "chain-12ms")
-DENOISERS = ("log-mmse", "dpcrn-small", "dpcrn-small-tuned", "dpcrn", "attention-8ms", "oracle-irm", "oracle-psm")
+DENOISERS = ("log-mmse", "dpcrn-small", "dpcrn", "attention-8ms", "oracle-irm", "oracle-psm")
 
 
 def evaluated(folder: Path, systems: Sequence[str], metrics: str) -> Figures:
@@ -87,7 +87,7 @@ def steady_echo(folder: Path) -> Figures:
 
 def tables(data: Path, tasks: list[str]) -> Iterator[tuple[str, Figures]]:
     if "enhance" in tasks:
-        int8 = earbench.export("dpcrn-small-tuned", home() / "dpcrn-small-tuned-int8.onnx", int8=True)
+        int8 = earbench.export("dpcrn-small", home() / "dpcrn-small-int8.onnx", int8=True)
         for name in ("voicebank", "dns2020"):
             yield name, evaluated(data / name, [*DENOISERS, int8], "pesq,stoi,si_sdr")
     if "echo" in tasks:
