@@ -130,3 +130,22 @@ def test_an_ablation_whose_file_is_still_there_keeps_the_recipe_that_it_was_trai
     file.write_text(f"{head}\n[settings]\n{settings}\n[variants]\nlevel = {{ relative_level = true }}")
     then = json.loads((home / "kept-ablation.json").read_text())
     assert earbench.ablate(file)["variants"] == earbench.ablate("kept")["variants"] == then["variants"]
+
+
+@pytest.mark.parametrize("stored", ["replaced/0.3.0"], indirect=True)
+def test_an_ablation_that_started_from_replaced_weights_opens_and_gets_no_runs_from_the_new_ones(cli, home):
+    remembered = home / "ablations/tuning.json"
+    fields, then = json.loads(remembered.read_text()) | {"file": None}, json.loads((home / "tuning.json").read_text())
+    remembered.write_text(json.dumps(fields))
+    for _ in range(2):  # the second time in the new format, and without the runs' weights
+        now = earbench.ablate("tuning")
+        assert [row["scores"] for row in now["variants"]] == [row["scores"] for row in then["variants"]]
+        shutil.rmtree(home / "models", ignore_errors=True)
+    remembered.write_text(json.dumps(json.loads(remembered.read_text()) | {"seeds": 3}))
+    assert "weights of dpcrn-small that tuning started from are no longer here" in cli.error("ablate", "tuning")
+
+
+@pytest.mark.parametrize("stored", ["replaced/0.3.0"], indirect=True)
+def test_a_chain_with_a_model_that_no_longer_ships_runs_its_successor():
+    clip = earbench.load_clip(noisy(speech(seconds=1)), far=speech("italian-1", 1))
+    np.testing.assert_array_equal(earbench.run("both", clip).audio, earbench.run("gconv-aec+dpcrn-small", clip).audio)

@@ -24,7 +24,7 @@ from earbench.system.catalogue import find_system
 from earbench.training.data import Folders, TrainingData, data_hash, json_hash
 from earbench.training.recipes import Recipe
 from earbench.training.run_state import Progress
-from earbench.training.settings import check_recipe, refuse_removed
+from earbench.training.settings import card_named, check_recipe, refuse_removed
 from earbench.training.train import starting_point, train_recipe, unclaimed_name
 
 _REPORT_EVERY_SECONDS = 1.0
@@ -89,8 +89,9 @@ def _check(ablation: Ablation) -> dict[str, EvalSet]:
     """Check the recipes, sets and metrics before any training. Returns the test sets."""
     for variant in (BASE, *ablation.variants):
         try:
-            check_recipe(ablation.recipe_of(variant))
-            starting_point(ablation.recipe_of(variant))
+            check_recipe(recipe := ablation.recipe_of(variant))
+            if recipe.start_from not in ablation.starts:
+                starting_point(recipe)
         except InputError as error:
             raise InputError(f"{variant}: {error}") from error
     sets = {key: open_set(key) for key in ablation.test_sets}
@@ -102,6 +103,15 @@ def _check(ablation: Ablation) -> dict[str, EvalSet]:
             if metric.needs == "reference" and not planned.set.has_reference:
                 raise InputError(f"{metric.name} needs references, and {test_set.name} has none; list other metrics")
     return sets
+
+
+def _refuse_replaced_start(ablation: Ablation, system: str) -> None:
+    then, now = ablation.starts.get(system), card_named(system)
+    if then and not (now and now["weights_sha256"] == then["weights_sha256"]):
+        raise InputError(
+            f"the weights of {system} that {ablation.name} started from are no longer here, so new runs would not"
+            " compare with its old ones; give its file another name to train it afresh"
+        )
 
 
 def complete(
@@ -126,6 +136,7 @@ def complete(
         ]
         for run in untrained:
             refuse_removed(run.recipe)
+            _refuse_replaced_start(ablation, run.recipe.start_from)
         if untrained and not data:
             if not ablation.folders:
                 raise InputError(
@@ -135,7 +146,7 @@ def complete(
             if data_hash(data.summary) != ablation.data:
                 raise InputError(f"the audio of {ablation.name} has changed; give its folders again to train it afresh")
         if ablation.name not in shipped_names():
-            remember(ablation)
+            remember(ablation.with_starts())
 
         def report(activity: Activity) -> None:
             for publish in publishers:

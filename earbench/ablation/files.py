@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from contextlib import suppress
 from dataclasses import fields, replace
 from functools import cache
 from itertools import chain, count
@@ -16,10 +17,11 @@ from earbench.core.home import home, read_stored, typed_path, write_whole
 from earbench.evalsets.simulated import SIMULATED
 from earbench.metrics.base import Metric
 from earbench.metrics.catalogue import metrics_for, metrics_named
+from earbench.models.cards import CARD, Card, read_card, trained_folder
 from earbench.training.data import Folders, json_hash
 from earbench.training.earlier_recipes import REVISION
 from earbench.training.recipes import Recipe
-from earbench.training.settings import changed_recipe, idle_fields
+from earbench.training.settings import card_named, changed_recipe, idle_fields
 
 SHIPPED = Path(__file__).parent / "shipped"
 BASE = "base"
@@ -85,6 +87,8 @@ class Ablation(AblationFile):
     folders: Folders | None = None  # of the last training
     data: str | None = None  # a hash of the audio in them
     trained_revision: int = REVISION
+    # The cards of the systems that runs started from, by name. An upgrade may put other weights under such a name.
+    starts: dict[str, Card] = {}
 
     @property
     def task(self) -> str:
@@ -103,7 +107,15 @@ class Ablation(AblationFile):
     def recipe_of(self, variant: str) -> Recipe:
         revision = self.trained_revision if self.revision is None else self.revision
         settings = {"revision": revision} | self.settings | self.variants.get(variant, {})
-        return replace(changed_recipe(self.base, settings), name="", summary="")
+        return replace(changed_recipe(self.base, settings, self.start_card), name="", summary="")
+
+    def start_card(self, system: str) -> Card | None:
+        return self.starts.get(system) or card_named(system)
+
+    def with_starts(self) -> Ablation:
+        """With the cards of all systems that it starts from."""
+        cards = {run.recipe.start_from: self.start_card(run.recipe.start_from) for run in self.runs()}
+        return self.model_copy(update={"starts": {name: card for name, card in cards.items() if card}})
 
     def changes(self, variant: str) -> str:
         """A variant's settings, as they would be typed after --set."""
@@ -201,10 +213,20 @@ def _shipped(name: str) -> Ablation:
     return _read_file(SHIPPED / f"{name}.toml")
 
 
+def _starts_on_cards(name: str) -> dict[str, Card]:
+    """For a format that did not keep them, from the cards of the ablation's runs."""
+    starts = {}
+    for file in trained_folder().glob(f"{name}.*/{CARD}"):
+        with suppress(InputError, KeyError):  # listing the systems names a damaged card
+            card = read_card(file.parent)
+            starts[card["recipe"]["start_from"]] = card["started_from"]
+    return starts
+
+
 def _remembered(name: str) -> Ablation:
     values = read_stored(own_folder() / f"{name}.json", _FORMAT)
     if values.pop("format") == 1:
-        values["trained_revision"] = 1
+        values |= {"trained_revision": 1, "starts": _starts_on_cards(name)}
     return _validated(values, f"{name}.json")
 
 
@@ -252,7 +274,8 @@ def own_ablation(path: Path, is_upload: bool = False) -> Ablation:
     else:
         earlier = next((other for other in namesakes if other.base == ablation.base and other.folders), ablation)
     remembered = {field: getattr(earlier, field) for field in _NOT_IN_A_FILE}
-    return _checked(ablation.model_copy(update=remembered | {"name": name, "file": file}), path)
+    starts = earlier.starts if earlier.name == name else {}
+    return _checked(ablation.model_copy(update=remembered | {"name": name, "file": file, "starts": starts}), path)
 
 
 def find_ablation(text: str, test: str | None = None) -> Ablation:

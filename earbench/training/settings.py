@@ -12,7 +12,7 @@ pydantic checks each value against its field's type and metadata, which may hold
 """
 
 import difflib
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import Field, asdict, fields, replace
 from functools import cache
 from typing import Annotated, Any, Literal, get_args, get_origin, get_type_hints
@@ -23,7 +23,7 @@ import torch
 from earbench.core.errors import InputError
 from earbench.core.tasks import TASKS
 from earbench.models.base import Magnitude
-from earbench.models.cards import read_card
+from earbench.models.cards import Card, read_card
 from earbench.models.layers import gated_layers
 from earbench.models.networks import NETWORKS, architecture_of, build_network
 from earbench.system.catalogue import checkpoint_named
@@ -140,12 +140,16 @@ def refuse_removed(recipe: Recipe) -> None:
             )
 
 
-def _with_network_of(recipe: Recipe, system: str) -> Recipe:
-    """The recipe with a trained system's network. `starting_point` reports one that is missing or does not fit."""
+def card_named(system: str) -> Card | None:
     folder = checkpoint_named(system)
-    if folder is None:
+    return read_card(folder) if folder else None
+
+
+def _with_network_of(recipe: Recipe, system: str, card: Card | None) -> Recipe:
+    """The recipe with a trained system's network. `starting_point` reports one that is missing or does not fit."""
+    if card is None:
         return recipe
-    source = recipe_on(read_card(folder)["recipe"])
+    source = recipe_on(card["recipe"])
     if source.task != recipe.task:
         return recipe
     return replace(recipe, network=source.network, summary=f"{system}, trained further")
@@ -159,7 +163,9 @@ def _with_architecture(recipe: Recipe, key: str) -> Recipe:
     return replace(recipe, network=NETWORKS[key].Config(), summary=f"{key}, trained as {recipe.name} is")
 
 
-def changed_recipe(name: str, settings: Mapping[str, object]) -> Recipe:
+def changed_recipe(
+    name: str, settings: Mapping[str, object], card_of: Callable[[str], Card | None] = card_named
+) -> Recipe:
     """A named recipe with some of its own or its network's fields changed.
 
     `revision` starts from an earlier form of the recipe, and `architecture` from another network's defaults.
@@ -167,7 +173,7 @@ def changed_recipe(name: str, settings: Mapping[str, object]) -> Recipe:
     settings = dict(settings)
     recipe = recipe_named(name, _parsed("revision", settings.pop("revision", REVISION), int, {}))
     if start := settings.get("start_from"):
-        recipe = _with_network_of(recipe, str(start))
+        recipe = _with_network_of(recipe, str(start), card_of(str(start)))
     if "architecture" in settings:
         recipe = _with_architecture(recipe, str(settings.pop("architecture")))
     known = {field.name: field for field, _ in _settings(recipe)}

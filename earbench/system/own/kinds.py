@@ -31,6 +31,7 @@ KINDS: dict[str, type[OwnSystem]] = {
 }
 
 _FORMAT = 2  # of the JSON file that remembers a system; 2 has a hop, a checkpoint and more kinds
+_SUCCESSORS = {"dpcrn-small-tuned": "dpcrn-small"}  # for stored chains that name a model which no longer ships
 
 
 def system_in(text: str) -> System | None:
@@ -63,6 +64,6 @@ def from_record(record: dict[str, Any], named: Callable[[str], System]) -> Syste
 def recall(file: Path, built_in: Mapping[str, System]) -> System:
     record = read_stored(file, _FORMAT)
     try:
-        return from_record(record | {"name": file.stem}, built_in.__getitem__)
+        return from_record(record | {"name": file.stem}, lambda name: built_in[_SUCCESSORS.get(name, name)])
     except (ValueError, LookupError, TypeError) as error:
         raise InputError(f"{file} is damaged, or names a system that is gone: {error}") from error
