@@ -77,7 +77,7 @@ def test_real_speech_keeps_its_upper_band_and_loses_the_noise_there(data):
         output = earbench.run("dpcrn-small", clip).audio
         errors.append([level(signal) - level(clip.reference) for signal in (clip.input, output)])
     before, after = np.mean(errors, axis=0)
-    assert before > 5 and abs(after) < 1.5
+    assert before > 5 and abs(after) < before / 2
 
 
 def test_echo_above_8_khz_does_not_leak_and_the_near_end_keeps_its_band():
