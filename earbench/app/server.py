@@ -9,7 +9,7 @@ import socket
 import tempfile
 from collections.abc import AsyncIterator, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from pathlib import Path
 
 import uvicorn
@@ -86,6 +86,7 @@ def serve(host: str, port: int, ratings_only: bool = False) -> None:
     with (
         _listen(host, port) as listener,
         tempfile.TemporaryDirectory(prefix="earbench-") as uploads,
+        ExitStack() as at_the_end,
         ThreadPoolExecutor(1) as background,  # is waited for, since torch aborts if Python ends under it
     ):
         address, port = listener.getsockname()[:2]
@@ -96,6 +97,9 @@ def serve(host: str, port: int, ratings_only: bool = False) -> None:
             database().require_lasting_storage()
             app, note = _open_app(), "It serves only the listeners' pages, at /listen/NAME."
         else:
+            from earbench.core.workers import stop_workers  # a ratings-only install has no workers
+
+            at_the_end.callback(stop_workers)
             with _for_good():
                 app = create_app(secret, bool(chosen), is_loopback(address), Path(uploads), background)
             if chosen:

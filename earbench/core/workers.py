@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import loky
 import psutil
@@ -68,6 +68,12 @@ def workers() -> Executor:
         env=_ONE_THREAD | _ROOM_TO_GROW,
     ).result()
     return pool
+
+
+def stop_workers() -> None:
+    """For a process that is ending, which would otherwise wait for the jobs under way."""
+    pool: Any = workers()
+    pool.shutdown(kill_workers=True)
 
 
 @contextmanager

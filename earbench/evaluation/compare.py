@@ -120,9 +120,8 @@ def known_scores(comparison: Comparison) -> dict[str, Scores]:
 
 
 def score_progressively(comparison: Comparison) -> Generator[dict[str, Scores]]:
-    """The scores so far by row: at once, and again whenever there are more. Closing it drops the waiting work."""
-    table, shown = {row: Outcome() for row in comparison.recordings()}, None
+    """The scores so far by row: at once, and then at least twice a second. Closing it drops the waiting work."""
+    table = {row: Outcome() for row in comparison.recordings()}
     with closing(score_jobs(_jobs(comparison), table)) as reports:
         for _ in reports:
-            if (scores := _by_row(table)) != shown:
-                yield (shown := scores)
+            yield _by_row(table)

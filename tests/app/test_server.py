@@ -3,7 +3,10 @@
 import gc
 import time
 import weakref
+from concurrent.futures import Future
+from itertools import islice
 from pathlib import Path
+from types import SimpleNamespace
 
 import gradio
 import gradio as gr
@@ -12,10 +15,15 @@ import psutil
 import pytest
 import requests
 
+import earbench
 from earbench.app.components.deck import media
+from earbench.app.components.score_table.filling import filling_in
+from earbench.app.components.score_table.table import score_table
 from earbench.app.page.closed_pages import KEPT, forget_closed_pages
+from earbench.core import workers
 from earbench.core.types import Recording
-from tests.helpers import WITH_PASSWORD, running_server
+from earbench.evaluation.compare import compare
+from tests.helpers import WITH_PASSWORD, running_server, speech
 
 WORKBENCH = [
     "/",
@@ -110,3 +118,15 @@ def test_stopping_with_a_page_open_prints_no_error(home, capfd):
         beat = requests.get(f"{server.url}/gradio_api/heartbeat/page", stream=True)
     assert beat.status_code == 200
     assert capfd.readouterr().err == ""
+
+
+def test_a_table_that_waits_for_slow_scores_keeps_answering_and_ends_when_the_user_moves_on(monkeypatch):
+    """One that waited in silence would hold up a stopping server until the scores came."""
+    never = SimpleNamespace(submit=lambda *job: Future())
+    monkeypatch.setattr(workers, "workers", lambda: never)
+    in_view = [True]
+    updates = filling_in(compare("enhance", earbench.load_clip(speech(seconds=1)), []), score_table, lambda: in_view[0])
+    first, second = islice(updates, 2)
+    assert "pending" in first and second == gr.skip()
+    in_view[0] = False
+    assert list(updates) == [gr.skip()]

@@ -1,7 +1,6 @@
 """The Compare tab: a clip, some systems, the deck and the scores."""
 
 from collections.abc import Collection, Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -14,6 +13,7 @@ from earbench.app.components.controls import QUIET, Updates, Values, html_box, m
 from earbench.app.components.deck.deck import deck_component, deck_message, deck_value
 from earbench.app.components.handlers import WITH_BARS, reporting_mistakes
 from earbench.app.components.links import Link, LinkedTab, as_list, task_in, warn
+from earbench.app.components.score_table.filling import filling_in
 from earbench.app.components.score_table.table import score_table
 from earbench.app.components.systems_picker import FIRST_CHOICE, SystemsPicker, refresh_on
 from earbench.app.components.tab_sync import Choices, SyncedTab, synced_systems
@@ -64,12 +64,7 @@ def _scores(state: _PageState) -> Iterator[Any]:
     if comparison is None:
         yield gr.skip()
         return
-    with closing(score_progressively(comparison)) as tables:
-        for table in tables:
-            if state.shown is not comparison:  # the user has moved on
-                yield gr.skip()
-                return
-            yield score_table(comparison, table)
+    yield from filling_in(comparison, score_table, lambda: state.shown is comparison)
 
 
 class CompareTab:

@@ -1,7 +1,6 @@
 """The Gates tab: one model's layers under its spectrograms, forced takes in the same player, and reports."""
 
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -13,6 +12,7 @@ from earbench.app.components.clip_sets import ClipSet
 from earbench.app.components.controls import DOWNLOAD_JS, QUIET, Updates, Values
 from earbench.app.components.deck.deck import deck_message
 from earbench.app.components.links import Link, LinkedTab, task_in
+from earbench.app.components.score_table.filling import filling_in
 from earbench.app.components.score_table.table import score_table
 from earbench.app.components.tab_sync import Choices, SyncedTab
 from earbench.app.tabs.gates import downloads
@@ -22,7 +22,6 @@ from earbench.app.tabs.gates.models import models_for
 from earbench.app.tabs.gates.reports import legend, message
 from earbench.app.tabs.gates.state import PLAIN, Choice, OpenModel, PageState, open_model
 from earbench.core.errors import InputError
-from earbench.evaluation.compare import score_progressively
 from earbench.gating.inspection import parse_channels, parse_modules
 from earbench.gating.scoring import comparison_of
 
@@ -290,9 +289,5 @@ class GatesTab:
             yield ""
             return
         comparison = comparison_of(opened.inspection, forced)
-        with closing(score_progressively(comparison)) as tables:
-            for table in tables:
-                if state.opened is not opened or opened.forced is not forced:  # the user has moved on
-                    yield gr.skip()
-                    return
-                yield score_table(comparison, table, baseline=opened.inspection.info.name)
+        draw = partial(score_table, baseline=opened.inspection.info.name)
+        yield from filling_in(comparison, draw, lambda: state.opened is opened and opened.forced is forced)
