@@ -90,7 +90,7 @@ def _check(ablation: Ablation) -> dict[str, EvalSet]:
     for variant in (BASE, *ablation.variants):
         try:
             check_recipe(recipe := ablation.recipe_of(variant))
-            if recipe.start_from not in ablation.starts:
+            if not _is_replaced(ablation, recipe.start_from):
                 starting_point(recipe)
         except InputError as error:
             raise InputError(f"{variant}: {error}") from error
@@ -105,9 +105,14 @@ def _check(ablation: Ablation) -> dict[str, EvalSet]:
     return sets
 
 
-def _refuse_replaced_start(ablation: Ablation, system: str) -> None:
+def _is_replaced(ablation: Ablation, system: str) -> bool:
+    """Whether its runs started from other weights than those that now have this name."""
     then, now = ablation.starts.get(system), card_named(system)
-    if then and not (now and now["weights_sha256"] == then["weights_sha256"]):
+    return then is not None and (now is None or now["weights_sha256"] != then["weights_sha256"])
+
+
+def _refuse_replaced_start(ablation: Ablation, system: str) -> None:
+    if _is_replaced(ablation, system):
         raise InputError(
             f"the weights of {system} that {ablation.name} started from are no longer here, so new runs would not"
             " compare with its old ones; give its file another name to train it afresh"
