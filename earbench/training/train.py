@@ -25,7 +25,7 @@ from earbench.training.earlier_recipes import FIRST_FIELDS, REVISION
 from earbench.training.loop import fit
 from earbench.training.recipes import RECIPES, Recipe
 from earbench.training.run_state import Progress, RunFiles
-from earbench.training.settings import changed_recipe, recipe_with, refuse_removed
+from earbench.training.settings import card_named, changed_recipe, recipe_with, refuse_removed
 
 log = logging.getLogger(__name__)
 
@@ -50,8 +50,8 @@ def _fingerprint(base: str, recipe: Recipe, data: TrainingData) -> str:
     values = _identifying(recipe) | {"name": base, "network": _identifying(recipe.network)}
     if (architecture := architecture_of(recipe.network)) != architecture_of(RECIPES[base].network):
         values["architecture"] = architecture
-    if start := checkpoint_named(recipe.start_from):  # an upgrade may put other weights under that name
-        values["start_from"] = read_card(start)["weights_sha256"]
+    if start := card_named(recipe.start_from):  # an upgrade may put other weights under that name
+        values["start_from"] = start["weights_sha256"]
     return json_hash([values, data.summary])
 
 

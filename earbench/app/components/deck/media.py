@@ -43,9 +43,8 @@ def publish(recording: Recording) -> str:
 
 
 def _all_held() -> list[tuple[str, _Held]]:
-    return [
-        (key, Cache.__getitem__(_held, key)) for key in _held
-    ]  # which, unlike `_held[key]`, is not counted as a use
+    """Unlike `_held[key]`, this does not count as a use of each."""
+    return [(key, Cache.__getitem__(_held, key)) for key in _held]
 
 
 def bytes_shown_to(pages: Collection[str]) -> int:
